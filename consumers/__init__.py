@@ -1,0 +1,1 @@
+"""Derives status from the `pod-events` log."""

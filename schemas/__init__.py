@@ -1,0 +1,1 @@
+"""What travels on each topic, and how it is encoded."""

@@ -1,0 +1,1 @@
+"""Trustworthy workflow status from what happens to Kubernetes pods."""

@@ -1,0 +1,1 @@
+"""Turns the list/watch API into the `pod-events` log."""
