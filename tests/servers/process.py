@@ -1,0 +1,70 @@
+"""Native programs that never outlive the process that started them."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from tests.servers.errors import ServerError
+
+SUPERVISOR = Path(__file__).with_name("supervisor.py")
+
+
+class Process:
+    def __init__(
+        self, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
+    ) -> None:
+        self._command = command
+        self._environment = environment
+
+    def __enter__(self) -> Self:
+        # Appending keeps the program's writes in place while `output` moves the shared offset.
+        self._log = tempfile.TemporaryFile("a+b")
+        self._start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._kill()
+        self._log.close()
+
+    def restart(self) -> None:
+        self._kill()
+        self._start()
+
+    def wait(self) -> int:
+        return self._supervisor.wait()
+
+    def is_running(self) -> bool:
+        return self._supervisor.poll() is None
+
+    def output(self) -> str:
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace")
+
+    def read_file(self, path: Path) -> bytes:
+        return path.read_bytes()
+
+    def _start(self) -> None:
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", SUPERVISOR, *self._command],
+            env=self._environment,
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # a signal to our process group must not take the supervisor
+        )
+
+    def _kill(self) -> None:
+        # Closing the pipe is not enough: a forked worker may hold a copy of it.
+        self._supervisor.terminate()
+        self._supervisor.communicate()
+
+
+def run(
+    purpose: str, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
+) -> None:
+    with Process(command, environment) as process:
+        if process.wait() != 0:
+            raise ServerError(f"{purpose} failed:\n{process.output()}")
