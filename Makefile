@@ -1,0 +1,37 @@
+# Choose the interpreter for a new .venv with, for example, `make test PYTHON=python3.12`.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint dist-check
+
+demo: .venv/.installed
+	$(BIN)/podwire up --from demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest
+
+# mypy gets no paths: given any, it would load the linked packages under two names.
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dist-check: .venv/.installed-dev
+	$(BIN)/python .ci/dist_check.py
+
+# Both installs are editable, so only a change to pyproject.toml calls for another.
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.installed
+
+# pip is the last thing venv writes, so a half-made environment is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo "podwire needs Python 3.11 or newer, which '$(PYTHON)' is not; set PYTHON to one that is" >&2; \
+	  exit 1; }
+	$(PYTHON) -m venv .venv
