@@ -1,0 +1,282 @@
+"""The records of `pod-events`: what the watcher saw, before any rule has judged it.
+
+Times are milliseconds since 1970. Absent values are 0, empty or -1 and not null, since Avro
+unions are slow to write. Docstrings become the `doc` fields of the Avro schema.
+"""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+NEVER_STARTED = -1
+NO_INDEX = -1
+
+OwnerPhase = Literal["", "Succeeded", "Failed", "Cancelled"]
+Intent = Literal["", "stop", "suspend", "deadline", "delete", "over"]
+Scope = Literal["run", "stage", "outputs"]
+
+
+class RunKey(NamedTuple):
+    """The key of every record about a run. Only `run` may hold a slash."""
+
+    cluster: str
+    namespace: str
+    engine: str
+    run: str
+
+    def __str__(self) -> str:
+        return "/".join(self)
+
+    @classmethod
+    def parse(cls, key: str) -> "RunKey":
+        return cls._make([*key.split("/", 3), "", "", ""][:4])
+
+
+class _Part(msgspec.Struct, omit_defaults=True, gc=False):
+    pass
+
+
+class Exit(_Part):
+    """One ended run of a container."""
+
+    code: int = 0
+    """The exit code; -1 if the runtime gave none."""
+    reason: str = ""
+    """The runtime's reason, such as OOMKilled."""
+    message: str = ""
+    """The termination message."""
+    started_at: int = 0
+    """When it started; 0 if not given, -1 if it never did."""
+    finished_at: int = 0
+    """When it ended."""
+
+
+class RestartRule(_Part):
+    """Exit codes after which the kubelet restarts a container, whatever the restart policy."""
+
+    operator: str = ""
+    """In or NotIn."""
+    codes: list[int] = []
+    """The exit codes."""
+
+
+class Container(_Part):
+    """A container's spec and status, joined by name."""
+
+    name: str = ""
+    """Its name in the pod."""
+    role: Literal["main", "init", "sidecar"] = "main"
+    """A sidecar is an init container with the restart policy Always."""
+    image: str = ""
+    """The image, as the spec names it."""
+    limits: dict[str, str] = {}
+    """Resource limits."""
+    restart_policy: str = ""
+    """Its own restart policy, where it overrides the pod's."""
+    restart_rules: list[RestartRule] = []
+    """Its own restart rules."""
+    restarts: int = 0
+    """How often it was restarted."""
+    state: Literal["", "waiting", "running", "terminated"] = ""
+    """Empty until the kubelet reports on it."""
+    reason: str = ""
+    """Why it waits, or why it ended."""
+    message: str = ""
+    """The waiting or termination message."""
+    exit_code: int = 0
+    """When terminated, the exit code; -1 if the runtime gave none."""
+    started_at: int = 0
+    """When it started; 0 if not given, -1 if it never did."""
+    finished_at: int = 0
+    """When it ended."""
+    last_exit: Exit | None = None
+    """How it ended before its latest restart."""
+
+
+class Condition(_Part):
+    """A pod condition."""
+
+    type: str = ""
+    """Such as DisruptionTarget."""
+    status: str = ""
+    """True, False or Unknown."""
+    reason: str = ""
+    """The machine-readable cause."""
+    message: str = ""
+    """The cause in words."""
+    since: int = 0
+    """Its last transition."""
+
+
+class Pod(_Part):
+    """A size-capped projection of a pod. It holds no env values and no arguments."""
+
+    uid: str = ""
+    """A pod is its UID; names are reused."""
+    name: str = ""
+    """Its name."""
+    namespace: str = ""
+    """Its own namespace, which may differ from its run's."""
+    created_at: int = 0
+    """Its creation time."""
+    labels: dict[str, str] = {}
+    """The labels on the allow-list."""
+    annotations: dict[str, str] = {}
+    """The annotations on the allow-list."""
+    profile: str = ""
+    """The engine profile that claimed it; empty if it belongs to no run."""
+    stage: str = ""
+    """Its stage."""
+    attempt: int = 0
+    """Its attempt, from 1; 0 if the pod does not say."""
+    index: int = NO_INDEX
+    """Its index in an array; -1 if it is in none."""
+    owner: str = ""
+    """Kind/name of the owner that it names, in its run's namespace."""
+    owner_uid: str = ""
+    """That owner's UID, if the pod gives it."""
+    outputs_from: str = ""
+    """Kind/name of the object in which its engine stores its outputs."""
+    node: str = ""
+    """The node it is bound to."""
+    restart_policy: str = ""
+    """Always, OnFailure or Never."""
+    active_deadline: int = 0
+    """Its activeDeadlineSeconds."""
+    termination_grace: int = 0
+    """Its terminationGracePeriodSeconds."""
+    deletion_at: int = 0
+    """Its deletionTimestamp."""
+    deletion_grace: int = 0
+    """Its deletionGracePeriodSeconds."""
+    phase: str = ""
+    """The pod phase."""
+    reason: str = ""
+    """The pod-level reason, such as Evicted."""
+    message: str = ""
+    """The pod-level message."""
+    started_at: int = 0
+    """When the kubelet took it."""
+    conditions: list[Condition] = []
+    """Its conditions, less those that only restate container statuses or a binding."""
+    containers: list[Container] = []
+    """Init containers and then the others, in spec order."""
+
+
+class PodChange(_Part):
+    """A pod appeared, changed or went away."""
+
+    time: int = 0
+    """The watcher's time."""
+    watcher: str = ""
+    """The watcher that saw it, as cluster/name."""
+    change: Literal["added", "modified", "deleted", "left", "vanished"] = "modified"
+    """`left` the label selector; `vanished` in a gap, so that only its identity is known."""
+    catching_up: bool = False
+    """The watcher was listing or behind, so other news of this run may still be on its way."""
+    resource_version: str = ""
+    """The pod's resourceVersion."""
+    scheduled_at: int = 0
+    """When it was bound to a node."""
+    conditions_changed_at: int = 0
+    """The latest transition of any of its conditions."""
+    zone: str = ""
+    """Its node's zone, where nodes may be read."""
+    capacity: str = ""
+    """Its node's kind, spot or on-demand, where a node label says so."""
+    pod: Pod = msgspec.field(default_factory=Pod)
+    """The pod after the change."""
+
+
+class Owner(_Part):
+    """What an engine's own object says, read through the engine's profile."""
+
+    id: str = ""
+    """Kind/name, in its run's namespace."""
+    uid: str = ""
+    """Its UID."""
+    profile: str = ""
+    """The engine profile that claimed it."""
+    scope: Scope = "run"
+    """Whether it owns the run or one stage, or only holds a stage's outputs."""
+    created_at: int = 0
+    """Its creation time."""
+    labels: dict[str, str] = {}
+    """The labels on the allow-list."""
+    phase: OwnerPhase = ""
+    """Its verdict; empty while it has none."""
+    intent: Intent = ""
+    """Why it would stop its pods."""
+    since: int = 0
+    """When that verdict or intent began, if it says."""
+    deadline_at: int = 0
+    """When its own deadline runs out."""
+    reason: str = ""
+    """Its own reason."""
+    message: str = ""
+    """Its own message."""
+    optional_stages: list[str] = []
+    """Stages that it allows to fail."""
+    outputs: str = ""
+    """A stage's outputs, as JSON."""
+
+
+class OwnerChange(_Part):
+    """An object that owns pods appeared, changed or went away."""
+
+    time: int = 0
+    """The watcher's time."""
+    watcher: str = ""
+    """The watcher that saw it, as cluster/name."""
+    change: Literal["added", "modified", "deleted", "missing", "vanished"] = "modified"
+    """`missing` from a live read; `vanished` in a gap. Both know only its identity."""
+    catching_up: bool = False
+    """The watcher was listing or behind, so other news of this run may still be on its way."""
+    owner: Owner = msgspec.field(default_factory=Owner)
+    """The owner after the change."""
+
+
+class PodWarning(_Part):
+    """A Warning Event about a watched pod. Repeats of one reason and message are left out."""
+
+    time: int = 0
+    """The watcher's time."""
+    watcher: str = ""
+    """The watcher that saw it, as cluster/name."""
+    pod_uid: str = ""
+    """The pod that it is about."""
+    reason: str = ""
+    """Such as FailedMount."""
+    message: str = ""
+    """The Event's message."""
+    first_at: int = 0
+    """When it first happened."""
+
+
+class Gap(_Part):
+    """Changes may have been missed. It is put on every partition, before the differences found."""
+
+    time: int = 0
+    """The end of the gap."""
+    watcher: str = ""
+    """The watcher that had it, as cluster/name."""
+    since: int = 0
+    """The start of the gap."""
+    watch: str = ""
+    """The resource and namespace whose history was lost."""
+    reason: str = ""
+    """Why it was lost."""
+
+
+class Tick(_Part):
+    """The watcher is healthy and caught up. It is put on every partition, and fires timers."""
+
+    time: int = 0
+    """The watcher's time."""
+    watcher: str = ""
+    """The watcher whose pods it counts for, as cluster/name."""
+    cluster_uid: str = ""
+    """The UID of the cluster's kube-system namespace, where it may be read."""
+
+
+LogRecord = PodChange | OwnerChange | PodWarning | Gap | Tick

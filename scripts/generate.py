@@ -1,0 +1,17 @@
+"""Rewrites the files that are derived from the source: `python -m scripts.generate`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from scripts import avro_schemas
+
+ROOT = Path(__file__).parent.parent
+
+
+def files() -> Iterator[tuple[str, str]]:
+    yield from avro_schemas.files()
+
+
+if __name__ == "__main__":
+    for name, text in files():
+        (ROOT / name).write_text(text)

@@ -1,0 +1,58 @@
+"""State in memory that knows what has changed since it was last stored."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from podwire.schemas import codec
+
+T = TypeVar("T")
+
+
+class Table(dict[str, T]):
+    """A dict whose entries are stored under `name/id`. Change it with `put` and `drop` only."""
+
+    def __init__(self, name: str, entry_type: type[T]) -> None:
+        super().__init__()
+        self.name = name
+        self.entry_type = entry_type
+        self.changed: dict[str, None] = {}
+
+    def put(self, entry_id: str, entry: T) -> None:
+        """Also call this after changing an entry in place."""
+        self[entry_id] = entry
+        self.changed[entry_id] = None
+
+    def drop(self, entry_id: str) -> None:
+        if self.pop(entry_id, None) is not None:
+            self.changed[entry_id] = None
+
+    def take_changes(self) -> Iterator[tuple[bytes, bytes | None]]:
+        changed, self.changed = self.changed, {}
+        for entry_id in changed:
+            entry = self.get(entry_id)
+            value = None if entry is None else codec.encode_state(entry)
+            yield f"{self.name}/{entry_id}".encode(), value
+
+
+class Store:
+    """Tables that are stored together, in one partition of a compacted topic."""
+
+    def __init__(self, tables: Iterable[Table[Any]], stored: Mapping[bytes, bytes] | None) -> None:
+        self._tables = {table.name: table for table in tables}
+        for key, value in (stored or {}).items():
+            name, _, entry_id = key.decode(errors="replace").partition("/")
+            if (table := self._tables.get(name)) is None:
+                raise codec.UnknownSchema(
+                    f"the stored state has entries of the unknown kind {name!r}: "
+                    "a newer podwire wrote it, so upgrade this one"
+                )
+            table[entry_id] = codec.decode_state(value, table.entry_type)
+
+    def take_changes(self) -> Iterator[tuple[bytes, bytes | None]]:
+        for table in self._tables.values():
+            yield from table.take_changes()
+
+    def forget_changes(self) -> None:
+        """For a replay, which stores nothing."""
+        for table in self._tables.values():
+            table.changed.clear()
