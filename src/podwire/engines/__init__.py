@@ -1,0 +1,1 @@
+"""Reads Kubernetes objects through engine profiles. The built-in ones are in `profiles.yaml`."""

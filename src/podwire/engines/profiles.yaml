@@ -1,0 +1,262 @@
+# The first profile whose selector matches, and whose `run` can be read, claims a pod. Engines that
+# launch other engines' pods come before those, and Job comes last. docs/engines.md has the fields.
+
+- name: podwire
+  selector: podwire.dev/run
+  run: {label: podwire.dev/run}
+  stage: {label: podwire.dev/stage}
+  attempt: {label: podwire.dev/attempt}
+  index: [{label: podwire.dev/index}, &job-index {annotation: batch.kubernetes.io/job-completion-index}]
+  delete_finished: true
+  owners:
+    - &stage-job
+      api_version: batch/v1
+      kind: Job
+      plural: jobs
+      scope: stage
+      template: spec.template.metadata
+      counts_deletions: true
+      # A Job deletes its pods before it writes why, so its deadline is also read from the clock.
+      deadline: {start: status.startTime, seconds: spec.activeDeadlineSeconds}
+      states:
+        - {condition: Complete, phase: Succeeded}
+        - {condition: Failed, reasons: [DeadlineExceeded], phase: Failed, intent: deadline}
+        - {condition: Failed, phase: Failed}
+        - {condition: FailureTarget, reasons: [DeadlineExceeded], intent: deadline}
+        - {condition: FailureTarget, intent: over}
+        - {condition: SuccessCriteriaMet, intent: over}
+        - {when: {spec.suspend: [true]}, intent: suspend}
+
+- name: cyclone
+  selector: pod.kubernetes.io/created-by=cyclone,pod.kubernetes.io/kind=workload
+  run: &cyclone-run [{annotation: workflowrun.cyclone.dev/name}, {label: workflowrun.cyclone.dev/name}]
+  stage: {annotation: stage.cyclone.dev/name}
+  deciding: [csc-co]
+  helpers: [csc-*, wsc-*]
+  failed_phase_decides: true
+  needs_start_time: true
+  outputs_annotation: stage.cyclone.dev/execution-results
+  delete_finished: true
+  owners:
+    - api_version: cyclone.dev/v1alpha1
+      kind: WorkflowRun
+      plural: workflowruns
+      name: *cyclone-run
+      namespace: {annotation: cyclone.dev/meta-namespace}
+      reason: status.overall.reason
+      message: status.overall.message
+      optional_stages: status.stages.*.trivial
+      states:
+        - {when: {status.overall.phase: [Succeeded]}, phase: Succeeded}
+        - {when: {status.overall.phase: [Failed], status.overall.reason: [Timeout]}, phase: Failed, intent: deadline}
+        - {when: {status.overall.phase: [Failed]}, phase: Failed}
+        - {when: {status.overall.phase: [Cancelled]}, phase: Cancelled}
+
+- name: argo
+  selector: workflows.argoproj.io/workflow,!workflows.argoproj.io/component
+  run: &argo-run {label: workflows.argoproj.io/workflow}
+  # A node's name is WORKFLOW, then `[0].step` or `.task`, then `(INDEX:ITEM)`, then `(RETRY)`.
+  stage:
+    - annotation: workflows.argoproj.io/node-name
+      after: *argo-run
+      pattern: '(?s)^(?:\[\d+\])?\.([^(]+?|.+\)(?:\[\d+\])?\.[^()]+?)(?:\(\d+:.*\))?(?:\(\d+\))?$'
+    - {annotation: workflows.argoproj.io/node-name, pattern: '(?s)^(.+?)(?:\(\d+\))?$'}
+  attempt: {annotation: workflows.argoproj.io/node-name, pattern: '(?:^[^(]*|\)|\.[^()]*)\((\d+)\)$', first: 0}
+  index: {annotation: workflows.argoproj.io/node-name, pattern: '(?s)^(?:.+\)(?:\[\d+\])?\.[^()]+?|[^(]+)\((\d+):.*\)$'}
+  deciding: [main, wait, supervisor]
+  default_container_decides: false  # In a containerSet it only names the last container.
+  others_can_fail: true
+  helpers: [artifact-plugin-*]
+  outputs_annotation: workflows.argoproj.io/outputs
+  owners:
+    - api_version: argoproj.io/v1alpha1
+      kind: Workflow
+      plural: workflows
+      reason: status.phase
+      message: status.message
+      finished_at: status.finishedAt
+      deadline: {start: status.startedAt, seconds: spec.activeDeadlineSeconds}
+      states:
+        - {when: {status.phase: [Succeeded]}, phase: Succeeded}
+        - {when: {status.phase: [Failed, Error], spec.shutdown: [Stop, Terminate]}, phase: Cancelled}
+        - {when: {status.phase: [Failed, Error]}, matching: {status.message: 'exceeded its deadline|Max duration limit'}, phase: Failed, intent: deadline}
+        - {when: {status.phase: [Failed, Error]}, phase: Failed}
+        - {when: {spec.shutdown: [Stop, Terminate]}, intent: stop}
+    - api_version: argoproj.io/v1alpha1
+      kind: WorkflowTaskResult
+      plural: workflowtaskresults
+      scope: outputs
+      name: {annotation: workflows.argoproj.io/node-id}
+      run: *argo-run
+      outputs: outputs
+
+- &tekton
+  name: tekton
+  selector: tekton.dev/taskRun,tekton.dev/pipelineRun
+  run: &pipeline-run {label: tekton.dev/pipelineRun}
+  stage: [{label: tekton.dev/pipelineTask}, {label: tekton.dev/task}]
+  attempt: [{field: name, pattern: '-pod-retry(\d+)$', first: 0}, {value: "1"}]
+  # A matrix TaskRun is RUN-TASK-INDEX. Reading after the task's name keeps `build-1` no array.
+  index: {label: tekton.dev/taskRun, after: {label: tekton.dev/pipelineTask}, pattern: '^-(\d+)$'}
+  deciding: [step-*]
+  helpers: [sidecar-*]
+  failed_phase_decides: true
+  owners:
+    - &task-run
+      api_version: tekton.dev/v1
+      kind: TaskRun
+      plural: taskruns
+      scope: stage
+      selector: tekton.dev/pipelineRun
+      run: *pipeline-run
+      states:
+        - {condition: Succeeded, phase: Succeeded}
+        - {condition: Succeeded, status: "False", reasons: [TaskRunTimeout], phase: Failed, intent: deadline}
+        # A pipeline's timeout reaches its TaskRuns as a cancellation.
+        - {matching: {spec.statusMessage: has timed out}, intent: deadline}
+        - {condition: Succeeded, status: "False", reasons: [TaskRunCancelled], phase: Cancelled}
+        - {condition: Succeeded, status: "False", phase: Failed}
+        - {when: {spec.status: [TaskRunCancelled]}, intent: stop}
+      deadline: {start: status.startTime, seconds: spec.timeout}
+    - api_version: tekton.dev/v1
+      kind: PipelineRun
+      plural: pipelineruns
+      name: *pipeline-run
+      states:
+        - {condition: Succeeded, phase: Succeeded}
+        - {condition: Succeeded, status: "False", reasons: [PipelineRunTimeout], phase: Failed, intent: deadline}
+        - {condition: Succeeded, status: "False", reasons: [Cancelled, PipelineRunCancelled], phase: Cancelled}
+        - {condition: Succeeded, status: "False", phase: Failed}
+        - {when: {spec.status: [Cancelled, CancelledRunFinally]}, intent: stop}
+        - {when: {spec.status: [PipelineRunPending]}, intent: suspend}
+
+- <<: *tekton
+  name: tekton-task
+  engine: tekton
+  selector: tekton.dev/taskRun
+  run: {label: tekton.dev/taskRun}
+  index: []
+  owners:
+    - {<<: *task-run, scope: run, selector: "", run: {field: name}}
+
+- &spark
+  name: spark
+  selector: spark-role=driver
+  # Under the operator, the application's name stays the same through its retries.
+  run: [&spark-application {label: sparkoperator.k8s.io/app-name}, {label: spark-app-selector}]
+  stage: {label: spark-role}
+  deciding: [spark-kubernetes-driver]
+  role: only-stage
+  owners:
+    - api_version: sparkoperator.k8s.io/v1beta2
+      kind: SparkApplication
+      plural: sparkapplications
+      name: *spark-application
+      reason: status.applicationState.state
+      message: status.applicationState.errorMessage
+      finished_at: status.terminationTime
+      states:
+        - {when: {status.applicationState.state: [COMPLETED]}, phase: Succeeded}
+        - {when: {status.applicationState.state: [FAILED]}, phase: Failed}
+        - {when: {status.applicationState.state: [INVALIDATING]}, intent: stop}
+        - {when: {spec.suspend: [true]}, intent: suspend}
+
+- <<: *spark
+  name: spark-executor
+  engine: spark
+  selector: spark-role=executor
+  index: {label: spark-exec-id}
+  deciding: [spark-kubernetes-executor]
+  role: expendable
+
+- name: flyte
+  selector: execution-id,node-id
+  run: &flyte-run {label: execution-id}
+  stage: {label: node-id}
+  attempt: {env: FLYTE_ATTEMPT_NUMBER, first: 0}
+  index: {env: FLYTE_K8S_ARRAY_INDEX}
+  deciding_annotation: primary_container_name
+  owners:
+    - api_version: flyte.lyft.com/v1alpha1
+      kind: FlyteWorkflow
+      plural: flyteworkflows
+      run: [*flyte-run, {field: name}]
+      message: status.message
+      finished_at: status.stoppedAt
+      states:
+        - {when: {status.phase: [3]}, phase: Succeeded}
+        - {when: {status.phase: [5]}, phase: Failed}
+        - {when: {status.phase: [6]}, phase: Cancelled}
+        - {when: {status.phase: [2, 4]}, intent: over}
+
+- name: armada
+  selector: armada_job_id
+  run:
+    - join: [{label: armada_queue_id}, {annotation: armada_jobset_id}]
+    - {annotation: armada_jobset_id}
+    - {label: armada_job_id}
+  stage: {label: armada_job_id}
+  # Only old releases ran several pods for a job; today's always write pod number 0.
+  index: {label: armada_pod_number}
+  stopped_when: deletion_requested,!reported_preempted
+
+- &airflow
+  name: airflow
+  selector: kubernetes_executor=True
+  # Labels, since operator pods have no annotations and both kinds must give the same run.
+  run:
+    - join: [{label: dag_id}, {label: run_id}]
+    - join: [{annotation: dag_id}, {annotation: run_id}]
+  stage: [{annotation: task_id}, {label: task_id}]
+  attempt: [{annotation: try_number}, {label: try_number}]
+  index: [{annotation: map_index}, {label: map_index}]
+  deciding: [base]
+  helpers: [airflow-xcom-sidecar]
+  stopped_when: airflow_pod_revoked
+
+- <<: *airflow
+  name: airflow-operator
+  engine: airflow
+  selector: kubernetes_pod_operator=True
+
+- name: prefect
+  selector: prefect.io/flow-run-id
+  run: {label: prefect.io/flow-run-id}
+  stage: {label: prefect.io/flow-name}
+  deciding: [prefect-job]
+  owners:
+    - &run-job {<<: *stage-job, scope: run}
+
+- name: dagster-step
+  engine: dagster
+  selector: dagster/run-id,dagster/op
+  run: &dagster-run {label: dagster/run-id}
+  stage: {label: dagster/op}
+  attempt:
+    - {field: owner, pattern: &dagster-step-retry '^(?:dagster-step-)?[0-9a-f]{32}-(\d+)$', first: 0}
+    - {label: job-name, pattern: *dagster-step-retry, first: 0}
+  deciding: [dagster]
+  owners: [*stage-job]
+
+- name: dagster
+  selector: dagster/run-id
+  run: *dagster-run
+  stage: {value: run-worker}
+  attempt:
+    - {field: owner, after: *dagster-run, pattern: &dagster-resume '^-(\d+)$', first: 0}
+    - {label: job-name, after: *dagster-run, pattern: *dagster-resume, first: 0}
+  deciding: [dagster]
+  owners: [*run-job]
+
+- name: job
+  run: [{field: owner}, {label: batch.kubernetes.io/job-name}, {label: job-name}]
+  attempt: {annotation: batch.kubernetes.io/job-index-failure-count, first: 0}
+  index: [*job-index, {label: batch.kubernetes.io/job-completion-index}]
+  parallel_attempts: true
+  owners: [*run-job]
+
+# Claims what is left, and only when asked to.
+- name: pod
+  run: {field: name}
+  role: only-stage
+  delete_finished: true

@@ -1,0 +1,266 @@
+"""The fields of Kubernetes objects that podwire reads.
+
+Decoding into these skips everything else in the JSON without building it, which is what makes
+the watcher cheap. An object that does not fit is decoded again without its odd values.
+"""
+
+import contextlib
+import functools
+import json
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import orjson
+from msgspec import inspect as types
+
+from podwire import times
+
+T = TypeVar("T")
+
+_NO_JSON = msgspec.Raw(b"null")
+_MISFITS = (msgspec.MsgspecError, RecursionError, TypeError, UnicodeError)
+
+
+class _Object(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
+    pass
+
+
+class OwnerReference(_Object):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(_Object):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    deletion_grace_period_seconds: int = 0
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[OwnerReference] = []
+
+
+class Resources(_Object):
+    limits: dict[str, str | int | float] = {}
+
+
+class ExitCodes(_Object):
+    operator: str = ""
+    values: list[int] = []
+
+
+class RestartRule(_Object):
+    exit_codes: ExitCodes | None = None
+
+
+class EnvVar(_Object):
+    name: str = ""
+    value: str = ""
+
+
+class Container(_Object):
+    name: str = ""
+    image: str = ""
+    resources: Resources | None = None
+    restart_policy: str = ""
+    restart_policy_rules: list[RestartRule] = []
+    env: msgspec.Raw = _NO_JSON
+
+
+class PodSpec(_Object):
+    node_name: str = ""
+    restart_policy: str = ""
+    active_deadline_seconds: int = 0
+    termination_grace_period_seconds: int = 30
+    init_containers: list[Container] = []
+    containers: list[Container] = []
+
+
+class StateDetail(_Object):
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
+    started_at: str | None = None
+    finished_at: str | None = None
+
+
+class ContainerState(_Object):
+    waiting: StateDetail | None = None
+    running: StateDetail | None = None
+    terminated: StateDetail | None = None
+
+
+class ContainerStatus(_Object):
+    name: str = ""
+    restart_count: int = 0
+    state: ContainerState | None = None
+    last_state: ContainerState | None = None
+
+
+class Condition(_Object):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+class PodStatus(_Object):
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+    start_time: str | None = None
+    conditions: list[Condition] = []
+    init_container_statuses: list[ContainerStatus] = []
+    container_statuses: list[ContainerStatus] = []
+
+
+class Resource(_Object):
+    metadata: Meta = msgspec.field(default_factory=Meta)
+
+
+class Pod(Resource):
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+class Involved(_Object):
+    kind: str = ""
+    uid: str = ""
+
+
+class Event(Resource):
+    type: str = ""
+    reason: str = ""
+    message: str = ""
+    note: str = ""
+    first_timestamp: str | None = None
+    last_timestamp: str | None = None
+    event_time: str | None = None
+    involved_object: Involved | None = None
+    regarding: Involved | None = None
+
+
+class Owner(Resource):
+    """Any kind. Its profile says which paths to read, so all but the metadata stays plain."""
+
+    spec: Any = None
+    status: Any = None
+    outputs: Any = None
+
+    def at(self, path: str) -> Any:
+        root, *steps = path.split(".")
+        value = getattr(self, root) if root in ("spec", "status", "outputs") else None
+        for step in steps:
+            value = value.get(step) if isinstance(value, dict) else None
+        return value
+
+
+class WatchEvent(_Object, Generic[T]):
+    type: str
+    object: T
+
+
+class ListMeta(_Object):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(_Object, Generic[T]):
+    metadata: ListMeta
+    items: list[T] | None = None
+
+
+@functools.lru_cache(maxsize=4096)
+def instant(text: str | None) -> int:
+    """A timestamp in milliseconds; 0 if it is absent or odd, and -1 for Go's and Unix's zero."""
+    try:
+        parsed = times.parse_instant(text) if text else None
+    except (ValueError, OverflowError):
+        return 0
+    return 0 if parsed is None else parsed if parsed > times.DAY else -1
+
+
+def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
+    """Raises ValueError only if `data` is not JSON, or lacks what `kind` requires."""
+    try:
+        decoded: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
+    except _MISFITS:
+        return from_plain(loads(bytes(data)), kind)
+    return decoded
+
+
+def env_of(container: Container) -> list[EnvVar]:
+    try:
+        return decode(container.env, list[EnvVar])
+    except ValueError:
+        return []
+
+
+def loads(data: bytes) -> Any:
+    """JSON, with replacement characters for any text that is not Unicode."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        try:
+            lenient = json.loads(data.decode(errors="replace"), strict=False)
+            return json.loads(json.dumps(lenient, ensure_ascii=False).encode(errors="replace"))
+        except RecursionError as error:
+            raise ValueError("the JSON is nested too deeply") from error
+
+
+def from_plain(value: Any, kind: type[T]) -> T:
+    decoder: msgspec.json.Decoder[T] = _decoder(kind)  # type: ignore[arg-type]
+    with contextlib.suppress(*_MISFITS):
+        return decoder.decode(msgspec.json.encode(value))
+    try:
+        fitted = _without_odd_values(value, _type_info(kind))  # type: ignore[arg-type]
+        return decoder.decode(msgspec.json.encode(fitted))
+    except _MISFITS as error:
+        raise ValueError(str(error)) from error
+
+
+_decoder = functools.cache(msgspec.json.Decoder)
+_type_info = functools.cache(types.type_info)
+_SCALARS: dict[type, type] = {
+    types.StrType: str,
+    types.IntType: int,
+    types.FloatType: float,
+    types.BoolType: bool,
+}
+
+
+def _without_odd_values(value: Any, info: types.Type) -> Any:
+    """`value` cut down to what fits the type, or None if none of it does."""
+    match info, value:
+        case types.UnionType(), _:
+            fits = (_without_odd_values(value, option) for option in info.types)
+            return next((fit for fit in fits if fit is not None), None)
+        case types.StructType(), dict():
+            return _present(
+                (field.encode_name, _without_odd_values(value.get(field.encode_name), field.type))
+                for field in info.fields
+            )
+        case types.DictType(), dict():
+            return _present(
+                (str(key), _without_odd_values(item, info.value_type))
+                for key, item in value.items()
+            )
+        case types.ListType(), list():
+            items = (_without_odd_values(item, info.item_type) for item in value)
+            return [item for item in items if item is not None]
+        case types.AnyType() | types.RawType(), _:
+            return value
+        case types.StrType(), bool() | int():  # YAML written by hand leaves these unquoted.
+            return str(value)
+    return value if type(value) is _SCALARS.get(type(info)) else None
+
+
+def _present(pairs: Any) -> dict[str, Any]:
+    return {key: value for key, value in pairs if value is not None}

@@ -1,0 +1,1 @@
+"""The settings: their types, and how flags, variables and the file combine."""

@@ -1,0 +1,128 @@
+"""Combines the sources of settings: a flag beats a variable, which beats the file."""
+
+import copy
+import difflib
+import functools
+from collections.abc import Iterator, Mapping
+from importlib import resources
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import inspect as types
+
+from podwire import files
+from podwire.errors import BadInput
+from podwire.settings import yaml_file
+from podwire.settings.model import Settings
+from podwire.settings.yaml_file import Invalid, Path
+
+# Variables named after the flags, beside the ones named after each setting.
+_FLAG_VARIABLES: dict[str, Path] = {
+    "PODWIRE_BROKERS": ("bus", "brokers"),
+    "PODWIRE_CLUSTER_NAME": ("cluster",),
+    "PODWIRE_DATA_DIR": ("bus", "data_dir"),
+    "PODWIRE_PREFIX": ("bus", "prefix"),
+    "PODWIRE_NAMESPACE": ("watcher", "namespaces"),
+    "PODWIRE_SELECTOR": ("watcher", "selector"),
+    "PODWIRE_ALL_PODS": ("watcher", "all_pods"),
+}
+
+
+def load(
+    file: str | None = None,
+    environment: Mapping[str, str] | None = None,
+    flags: Mapping[Path, tuple[str, Any]] | None = None,
+) -> Settings:
+    """`flags` maps a setting's path to the flag that sets it and its value."""
+    environment = environment or {}
+    file = file or environment.get("PODWIRE_CONFIG")
+    document = yaml_file.Document(files.read_text(file) if file else "", file or "settings")
+    if not isinstance(document.data, dict):
+        raise BadInput(f"{file} is not a settings file: it must be a YAML mapping")
+    overrides = {**dict(_from_environment(environment)), **(flags or {})}
+    data = copy.deepcopy(document.data)
+    for path, (_, value) in overrides.items():
+        _assign(data, path, value)
+    try:
+        return from_mapping(data)
+    except Invalid as invalid:
+        for path, (origin, _) in overrides.items():
+            shared = min(len(path), len(invalid.path))
+            if shared and path[:shared] == invalid.path[:shared] and (shared > 1 or not file):
+                raise BadInput(f"{origin}: {invalid}") from invalid
+        raise document.error(invalid) from invalid
+
+
+def from_mapping(data: Mapping[str, Any]) -> Settings:
+    """The settings, with the built-in engine profiles after the user's own."""
+    built_in = {profile["name"]: profile for profile in _built_in_profiles()}
+    own = data.get("engines") or []
+    if not isinstance(own, list):
+        raise Invalid(("engines",), "expected a list of profiles")
+    changed = [
+        {**built_in.get(str(profile.get("name")), {}), **profile}
+        if isinstance(profile, dict)
+        else profile
+        for profile in own
+    ]
+    settings = yaml_file.convert({**data, "engines": [*changed, *built_in.values()]}, Settings)
+    names = [profile.name for profile in settings.engines[: len(own)]]
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise Invalid(("engines", position), f"there are two profiles named {name!r}")
+    # A changed built-in profile keeps its place in the order of matching.
+    by_name = {profile.name: profile for profile in reversed(settings.engines)}
+    order = [*(name for name in names if name not in built_in), *built_in]
+    return msgspec.structs.replace(settings, engines=[by_name[name] for name in order])
+
+
+def variables() -> dict[str, tuple[Path, types.Type]]:
+    """Every PODWIRE_* variable that names a setting."""
+    leaves = dict(_leaves(types.type_info(Settings), ()))
+    names = {"_".join(map(str, ("PODWIRE", *path))).upper(): path for path in leaves}
+    return {name: (path, leaves[path]) for name, path in (names | _FLAG_VARIABLES).items()}
+
+
+@functools.cache
+def _built_in_profiles() -> list[dict[str, Any]]:
+    text = (resources.files("podwire.engines") / "profiles.yaml").read_text()
+    profiles: list[dict[str, Any]] = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return profiles
+
+
+def _leaves(info: types.Type, path: Path) -> Iterator[tuple[Path, types.Type]]:
+    if isinstance(info, types.StructType):
+        for field in info.fields:
+            yield from _leaves(field.type, (*path, field.name))
+    else:
+        yield path, info
+
+
+def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[Path, tuple[str, Any]]]:
+    known = variables()
+    for name, text in sorted(environment.items()):
+        if not name.startswith("PODWIRE_") or not text:
+            continue
+        if name in known:
+            path, info = known[name]
+            yield path, (name, _parse_variable(name, text, info))
+        elif name != "PODWIRE_CONFIG":
+            # Kubernetes sets PODWIRE_PORT and the like for a Service, so only near misses count.
+            for near in difflib.get_close_matches(name, [*known, "PODWIRE_CONFIG"], 1, cutoff=0.9):
+                raise BadInput(f"unknown variable {name}: did you mean {near}?")
+
+
+def _parse_variable(name: str, text: str, info: types.Type) -> Any:
+    is_list = isinstance(info, types.ListType | types.VarTupleType)
+    if isinstance(info, types.DictType) or (is_list and text.startswith("[")):
+        return yaml_file.Document(text, name).data
+    return [item.strip() for item in text.split(",")] if is_list else text
+
+
+def _assign(data: dict[Any, Any], path: Path, value: Any) -> None:
+    for step in path[:-1]:
+        if not isinstance(data.get(step), dict):
+            data[step] = {}
+        data = data[step]
+    data[path[-1]] = value

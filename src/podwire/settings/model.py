@@ -1,0 +1,155 @@
+"""Every setting, with its default. `docs/settings.md` describes them for users."""
+
+import difflib
+import hashlib
+import string
+from collections.abc import Iterable
+from typing import Annotated
+
+import msgspec
+
+from podwire import rules, times
+from podwire.schemas.status import Blame
+from podwire.settings import values
+from podwire.settings.profile import Name, Profile
+from podwire.settings.values import Duration, Pattern, Section, Selector
+
+LOG_LINK_FIELDS = (
+    "cluster", "namespace", "pod", "pod_uid", "container", "node", "run", "stage",
+    "start", "end", "start_unix", "end_unix", "start_ms", "end_ms",
+)  # fmt: skip
+
+_Positive = Annotated[int, msgspec.Meta(ge=1)]
+_Namespace = Annotated[str, msgspec.Meta(pattern="^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.5)
+    advice = f"did you mean {nearest[0]!r}?" if nearest else f"use one of {', '.join(choices)}"
+    return f"unknown {what} {name!r}: {advice}"
+
+
+class BusSettings(Section, frozen=True):
+    brokers: str = ""
+    properties: dict[str, str | int | bool] = {}
+    properties_file: str = ""
+    data_dir: str = ""
+    prefix: Annotated[str, msgspec.Meta(pattern="^[A-Za-z0-9._-]{0,100}$")] = "podwire."
+    partitions: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 6
+    replicas: _Positive | None = None
+    retention: Duration = Duration(7 * times.DAY)
+
+
+class WatcherSettings(Section, frozen=True):
+    name: Name | None = None
+    namespaces: list[_Namespace] = []
+    owner_namespaces: list[_Namespace] = []
+    selector: Selector = Selector()
+    all_pods: bool = False
+    tick: Duration = Duration(3 * times.SECOND)
+    keep_labels: list[str] = []
+    keep_annotations: list[str] = []
+
+    def __post_init__(self) -> None:
+        if not 100 <= self.tick <= times.MINUTE:
+            raise ValueError("tick must be between 100ms and 1m")
+
+
+class Match(Section, frozen=True):
+    engine: str | None = None
+    namespace: str | None = None
+    labels: Selector | None = None
+    container: str | None = None
+    code: str | None = None
+    reason: Pattern | None = None
+    message: Pattern | None = None
+    exit_code: int | list[int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.code is not None and self.code not in rules.CODES:
+            raise ValueError(unknown("failure code", self.code, rules.CODES))
+
+
+class CustomRule(Section, frozen=True):
+    name: Name
+    match: Match
+    retryable: bool | None = None
+    blame: Blame | None = None
+    grace: Duration | None = None
+    hint: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.name in rules.BY_NAME:
+            raise ValueError(f"{self.name!r} is the name of a built-in rule: choose another")
+
+
+class RuleSettings(Section, frozen=True):
+    grace: dict[str, Duration] = {}
+    retryable_exit_codes: list[int] = []
+    crash_loop_restarts: _Positive = 3
+    helpers: tuple[str, ...] = (
+        "istio-proxy", "linkerd-proxy", "vault-agent", "cloud-sql-proxy", "cloudsql-proxy",
+        "alloydb-auth-proxy", "consul-dataplane", "envoy-sidecar", "kuma-sidecar", "daprd",
+        "otc-container", "gke-gcsfuse-sidecar", "jaeger-agent",
+    )  # fmt: skip
+    extra_helpers: tuple[str, ...] = ()
+    custom: list[CustomRule] = []
+
+    def __post_init__(self) -> None:
+        timed = [rule.name for rule in rules.TABLE if rule.grace is not None]
+        for name in self.grace:
+            if name not in timed:
+                raise ValueError(unknown("rule with a grace period", name, timed))
+
+
+class LogLinkTemplate(Section, frozen=True):
+    name: str
+    url: str
+
+    def __post_init__(self) -> None:
+        template = string.Template(self.url)
+        if not template.is_valid():
+            raise ValueError("write a placeholder like ${pod}, and a dollar sign as $$")
+        for name in template.get_identifiers():
+            if name not in LOG_LINK_FIELDS:
+                raise ValueError(unknown("placeholder", name, LOG_LINK_FIELDS))
+
+
+class CleanupSettings(Section, frozen=True):
+    delete: bool = False
+    orphan_grace: Duration = Duration(times.MINUTE)
+    finished_delay: Duration = Duration(30 * times.SECOND)
+    per_minute: _Positive = 60
+    max_share: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.5
+    max_share_from: _Positive = 20
+
+
+class StateSettings(Section, frozen=True):
+    keep_pods: Duration = Duration(10 * times.MINUTE)
+    keep_runs: Duration = Duration(2 * times.DAY)
+
+
+class Settings(Section, frozen=True):
+    cluster: Name = "default"
+    kubeconfig: str = ""
+    context: str = ""
+    bus: BusSettings = BusSettings()
+    watcher: WatcherSettings = WatcherSettings()
+    labels: list[str] = []
+    log_links: list[LogLinkTemplate] = []
+    rules: RuleSettings = RuleSettings()
+    engines: list[Profile] = []
+    cleanup: CleanupSettings = CleanupSettings()
+    state: StateSettings = StateSettings()
+
+    def rules_hash(self) -> str:
+        """Covers all that can change a derived record."""
+        table = [
+            (r.name, r.code, r.retryable, r.blame, r.reasons, r.messages, r.exit_codes, r.grace)
+            for r in rules.TABLE
+        ]
+        delays = (self.cleanup.orphan_grace, self.cleanup.finished_delay, self.state)
+        inputs = (rules.REVISION, table, self.rules, self.engines, self.labels, self.log_links)
+        encoded = msgspec.json.encode((inputs, delays), enc_hook=values.to_text, order="sorted")
+        return hashlib.blake2b(encoded, digest_size=6).hexdigest()

@@ -1,0 +1,126 @@
+"""The shape of an engine profile. `docs/engines.md` describes each field for users."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from podwire import times
+from podwire.schemas import log
+from podwire.settings.values import Duration, Pattern, Section, Selector
+
+Name = Annotated[str, msgspec.Meta(pattern="^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
+
+
+class Source(Section, frozen=True):
+    """Where on an object one value is read."""
+
+    label: str = ""
+    annotation: str = ""
+    env: str = ""
+    field: Literal["", "name", "owner"] = ""
+    value: str = ""
+    join: "list[Source]" = []
+    pattern: Pattern | None = None
+    after: "Source | None" = None
+    first: int = 1
+
+    def __post_init__(self) -> None:
+        places = (self.label, self.annotation, self.env, self.field, self.value, self.join)
+        if sum(map(bool, places)) != 1:
+            raise ValueError("give exactly one of label, annotation, env, field, value and join")
+
+    def parts(self) -> "list[Source]":
+        inner = [*self.join, *([self.after] if self.after else [])]
+        return [self, *(part for source in inner for part in source.parts())]
+
+
+Sources = Source | list[Source]
+
+
+def each(sources: Sources) -> list[Source]:
+    return sources if isinstance(sources, list) else [sources]
+
+
+class OwnerState(Section, frozen=True):
+    """One thing that an owner can say. The first that matches applies."""
+
+    condition: str = ""
+    status: str = "True"
+    reasons: list[str] = []
+    when: dict[str, list[str | int | bool]] = {}
+    matching: dict[str, Pattern] = {}
+    phase: log.OwnerPhase = ""
+    intent: log.Intent = ""
+
+
+class OwnerDeadline(Section, frozen=True):
+    start: str
+    seconds: str
+
+
+class OwnerKind(Section, frozen=True):
+    api_version: str
+    kind: str
+    plural: str
+    scope: log.Scope = "run"
+    name: Sources = []
+    namespace: Sources = []
+    selector: Selector = Selector()
+    run: Sources = msgspec.field(default_factory=lambda: Source(field="name"))
+    template: str = ""
+    states: list[OwnerState] = []
+    reason: str = ""
+    message: str = ""
+    finished_at: str = ""
+    deadline: OwnerDeadline | None = None
+    optional_stages: str = ""
+    outputs: str = ""
+    counts_deletions: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def paths(self) -> set[str]:
+        """All that is read of an object of this kind, beside its metadata."""
+        paths = {self.template, self.reason, self.message, self.finished_at}
+        paths |= {self.optional_stages, self.outputs, "status.conditions"}
+        paths |= {path for state in self.states for path in (*state.when, *state.matching)}
+        if self.deadline:
+            paths |= {self.deadline.start, self.deadline.seconds}
+        return paths - {""}
+
+
+class Profile(Section, frozen=True):
+    name: Name
+    run: Sources
+    engine: Name | None = None
+    selector: Selector = Selector()
+    stage: Sources = []
+    attempt: Sources = []
+    index: Sources = []
+    parallel_attempts: bool = False
+    deciding: list[str] = []
+    deciding_annotation: str = ""
+    default_container_decides: bool = True
+    helpers: list[str] = []
+    others_can_fail: bool = False
+    failed_phase_decides: bool = False
+    needs_start_time: bool = False
+    outputs_annotation: str = ""
+    role: Literal["stage", "only-stage", "expendable"] = "stage"
+    stopped_when: Selector | None = None
+    owners: list[OwnerKind] = []
+    quiet: Duration = Duration(10 * times.MINUTE)
+    delete_finished: bool = False
+
+    def __post_init__(self) -> None:
+        named = [self.run, self.stage]
+        for owner in self.owners:
+            named += [owner.name, owner.namespace, owner.run]
+        if any(part.env for group in named for source in each(group) for part in source.parts()):
+            raise ValueError("env may only give an attempt or an index: its values stay secret")
+
+    def owner_kind(self, owner_id: str) -> OwnerKind | None:
+        kind = owner_id.partition("/")[0]
+        return next((owner for owner in self.owners if owner.kind == kind), None)

@@ -1,0 +1,103 @@
+"""Settings that are written as text and checked when they are read."""
+
+import fnmatch
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import msgspec
+import re2
+
+from podwire import times
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Duration(int):
+    """Milliseconds."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(times.parse_duration(text))
+
+
+class Pattern:
+    """A user's regular expression. RE2 runs in linear time, so none can hang a consumer."""
+
+    def __init__(self, text: str) -> None:
+        options = re2.Options()
+        options.log_errors = False
+        try:
+            self._compiled = re2.compile(text, options)
+        except re2.error as error:
+            cause = error.args[0].decode(errors="replace")
+            raise ValueError(f"{text!r} is not an RE2 regular expression: {cause}") from error
+        self.text = text
+        self.extract = functools.lru_cache(maxsize=1024)(self._extract)
+
+    def _extract(self, subject: str) -> str | None:
+        """The groups that matched, joined, or the whole match if the pattern has no group."""
+        match = self._compiled.search(subject)
+        if match is None:
+            return None
+        return "".join(match.groups("")) if self._compiled.groups else str(match.group())
+
+
+_TERM = re.compile(
+    r"\s*(?:!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
+    r"(?:\s*(?P<operator>==|!=|=)\s*(?P<value>[\w.-]*)"
+    r"|\s+(?P<set_operator>in|notin)\s*\((?P<values>[\w\s.,-]*)\))?)\s*(?:,(?=.)|$)"
+)
+
+
+class Selector:
+    """A Kubernetes label selector."""
+
+    def __init__(self, text: str = "") -> None:
+        self.text = text.strip()
+        # Each term is a key, the values that it tests for (None for any), and whether it negates.
+        self._terms: list[tuple[str, frozenset[str] | None, bool]] = []
+        position = 0
+        while position < len(self.text):
+            term = _TERM.match(self.text, position)
+            if term is None:
+                raise ValueError(f"{text!r} is not a label selector: write it like team=a,!test")
+            position = term.end()
+            listed = term["value"] if term["operator"] else term["values"]
+            values = None if listed is None else frozenset(map(str.strip, listed.split(",")))
+            negated = term["absent"] or term["operator"] == "!=" or term["set_operator"] == "notin"
+            self._terms.append((term["absent"] or term["key"], values, bool(negated)))
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for key, _, _ in self._terms]
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        for key, values, negated in self._terms:
+            if (key in labels if values is None else labels.get(key) in values) == negated:
+                return False
+        return True
+
+
+@functools.lru_cache(maxsize=256)
+def _compile_globs(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+
+
+def matches_any(name: str, globs: Iterable[str]) -> bool:
+    return _compile_globs(tuple(globs)).match(name) is not None
+
+
+def from_text(kind: type, value: Any) -> Any:
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise TypeError(f"expected a {kind.__name__.lower()}, written as text")
+    return Duration.parse(str(value)) if kind is Duration else kind(str(value))
+
+
+def to_text(value: Duration | Pattern | Selector) -> str:
+    return f"{int(value)}ms" if isinstance(value, Duration) else value.text
