@@ -1,0 +1,141 @@
+"""What both buses promise. `tests/bus/test_contract.py` holds each to it."""
+
+import hashlib
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from podwire.errors import Unreachable
+from podwire.schemas import codec, topics
+from podwire.schemas.topics import Topic
+
+BY_KEY = -1
+MAX_RECORD_BYTES = 900_000  # Under the 1 MiB that brokers take by default.
+
+Headers = list[tuple[str, str | bytes | None]]
+
+
+class Message(NamedTuple):
+    partition: int
+    offset: int
+    key: bytes
+    value: bytes
+
+
+class Outgoing(NamedTuple):
+    """In a compacted topic, no value deletes the key."""
+
+    topic: Topic
+    key: bytes
+    value: bytes | None
+    partition: int = BY_KEY
+    headers: Headers | None = None
+
+
+class Fenced(Unreachable):
+    """Another process has taken this one's place."""
+
+
+class OffsetsLost(Unreachable):
+    """Skipping ahead would lose endings without a word, so the consumer stops."""
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(
+            f"retention has removed records of {topic} that this consumer had not read; "
+            "start afresh under another --prefix, and raise bus.retention"
+        )
+
+
+class Rebalanced(Exception):
+    """The transaction did not commit. The next poll gives the partitions to restore."""
+
+
+class Stopping(Exception):
+    """The process was asked to stop while it waited for the bus."""
+
+
+class Reader(Protocol):
+    """Reads committed records, belongs to no group, and stores nothing."""
+
+    caught_up: bool
+
+    def poll(self, timeout: float) -> list[Message]: ...
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    def commit(self, records: Sequence[Outgoing]) -> None:
+        """Write all of them or none. It waits out passing faults."""
+
+    def close(self) -> None: ...
+
+
+class Delivery(NamedTuple):
+    """If `assigned` is given, all state in memory is void, and reading resumes at the commits."""
+
+    assigned: list[int] | None
+    messages: list[Message]
+
+
+class Member(Protocol):
+    def poll(self, timeout: float) -> Delivery: ...
+
+    def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, int]) -> None:
+        """Write the records and the next offsets to read, all or none."""
+
+    def pause(self, partition: int) -> None: ...
+    def close(self) -> None: ...
+
+
+class Bus(Protocol):
+    description: str
+
+    def ensure(self, topic: Topic, partitions: int | None = None) -> int:
+        """Create the topic if it is missing, and return how many partitions it has."""
+
+    def partitions(self, topic: Topic) -> int:
+        """0 if there is no such topic."""
+
+    def partition_of(self, topic: Topic, key: bytes) -> int: ...
+
+    def is_trimmed(self, topic: Topic, partition: int) -> bool:
+        """Whether retention has removed records."""
+
+    def reader(
+        self, topic: Topic, partitions: Sequence[int] | None = None, since: int | None = None
+    ) -> Reader:
+        """From the start, or from what was written at the time `since` or later."""
+
+    def load(self, topic: Topic, partition: int, stop: threading.Event) -> dict[bytes, bytes]:
+        """The latest value of each key of a compacted topic, once open transactions have ended."""
+
+    def writer(self, name: str, stop: threading.Event) -> Writer:
+        """Fences any earlier writer of this name."""
+
+    def join(self, group: str, topic: Topic, stop: threading.Event) -> Member: ...
+
+    def committed(self, group: str, topic: Topic) -> dict[int, int]:
+        """The next offset that the group will read, for each partition where it has one."""
+
+
+def to_end(reader: Reader) -> Iterator[list[Message]]:
+    """What the topic holds now. Closes the reader."""
+    try:
+        while not reader.caught_up:
+            yield reader.poll(0.5)
+    finally:
+        reader.close()
+
+
+def outgoing(key: str, record: object, partition: int = BY_KEY) -> Outgoing:
+    """A record as a CloudEvent in binary mode. Equal content gives an equal id."""
+    topic = topics.OF_RECORD[type(record)]
+    raw_key, value = key.encode(), codec.of(topic).encode(record)
+    headers: Headers = [
+        ("ce_specversion", b"1.0"),
+        ("ce_id", hashlib.blake2b(raw_key + value, digest_size=16).hexdigest()),
+        ("ce_source", f"/podwire/{key.partition('/')[0]}"),
+        ("ce_type", f"dev.podwire.{type(record).__name__}"),
+        ("content-type", b"application/avro"),
+    ]
+    return Outgoing(topic, raw_key, value, partition, headers)

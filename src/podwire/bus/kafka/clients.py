@@ -1,0 +1,70 @@
+"""Builds librdkafka clients, and turns their errors into ours."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import KafkaError, KafkaException
+
+from podwire.errors import BadInput, Unreachable
+
+logger = logging.getLogger(__name__)
+
+Client = TypeVar("Client")
+
+REQUEST_SECONDS = 10
+
+_LOG_EVERY_SECONDS = 30
+# librdkafka wraps its causes in the broker's name and the connection's state.
+_NOISE = re.compile(r"^\S+/(bootstrap|\d+): | \(after \d+ms in state .*$")
+
+
+class Clients:
+    def __init__(self, properties: Mapping[str, str], prefix: str) -> None:
+        self.brokers = properties["bootstrap.servers"]
+        self.prefix = prefix
+        self.connected = False
+        self.last_error: KafkaError | None = None
+        self._properties = properties
+        self._logged_at = float("-inf")
+
+    def make(
+        self,
+        kind: Callable[[dict[str, Any]], Client],
+        *,
+        defaults: Mapping[str, Any] | None = None,
+        required: Mapping[str, Any] | None = None,
+    ) -> Client:
+        """Users' properties beat `defaults`. `required` holds what the guarantees rest on."""
+        quiet = {"client.id": "podwire", "log_level": 0, "error_cb": self._remember}
+        network = {"socket.keepalive.enable": True, "socket.nagle.disable": True}
+        try:
+            return kind(
+                {**quiet, **network, **(defaults or {}), **self._properties, **(required or {})}
+            )
+        except KafkaException as error:
+            raise BadInput(f"bad Kafka property: {error.args[0].str()}") from error
+
+    def failure(self, doing: str, error: KafkaError) -> Unreachable:
+        if error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT) and self.last_error:
+            error = self.last_error
+        if error.code() == KafkaError._AUTHENTICATION:
+            advice = "check the sasl.* properties"
+        elif "AUTHORIZATION" in error.name():
+            advice = "grant podwire's user the ACL"
+        elif error.code() == KafkaError._SSL:
+            advice = "check security.protocol and the ssl.* properties"
+        else:
+            advice = "check -b, security.protocol and the broker"
+        cause = _NOISE.sub("", error.str())
+        return Unreachable(f"cannot {doing} Kafka at {self.brokers}: {cause}; {advice}")
+
+    def _remember(self, error: KafkaError) -> None:
+        if error.code() == KafkaError._ALL_BROKERS_DOWN and self.last_error:
+            return
+        self.last_error = error
+        if self.connected and time.monotonic() - self._logged_at > _LOG_EVERY_SECONDS:
+            self._logged_at = time.monotonic()
+            logger.warning("Kafka: %s; retrying", _NOISE.sub("", error.str()))

@@ -1,0 +1,120 @@
+"""A member of a consumer group, whose outputs and offsets commit together.
+
+There is one way to recover, from a rebalance or an abort alike: forget everything, and resume
+from the committed offsets.
+"""
+
+import logging
+import threading
+import uuid
+from collections.abc import Mapping, Sequence
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
+
+from podwire.bus.base import Delivery, Fenced, OffsetsLost, Outgoing, Rebalanced, Stopping
+from podwire.bus.kafka import reader
+from podwire.bus.kafka.clients import REQUEST_SECONDS, Clients
+from podwire.bus.kafka.writer import Aborted, KafkaWriter
+
+logger = logging.getLogger(__name__)
+
+
+class KafkaMember:
+    def __init__(self, clients: Clients, group: str, topic: str, stop: threading.Event) -> None:
+        self._clients, self._group, self._topic, self._stop = clients, group, topic, stop
+        self._assigned: list[int] = []
+        self._must_restore = False
+        self._writer = self._new_writer()
+        self._consumer = clients.make(
+            Consumer,
+            defaults={
+                **reader.FETCH_DEFAULTS,
+                "session.timeout.ms": 10_000,
+                "heartbeat.interval.ms": 1_500,
+            },
+            required={
+                **reader.READ_COMMITTED,
+                "group.id": clients.prefix + group,
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "range",
+                "auto.offset.reset": "error",
+            },
+        )
+        self._consumer.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
+
+    def poll(self, timeout: float) -> Delivery:
+        fetched = reader.fetch(self._consumer, 0 if self._must_restore else timeout)
+        if self._must_restore:
+            self._must_restore = not self._rewind()
+            return Delivery([] if self._must_restore else self._assigned, [])
+        messages = []
+        for raw in fetched:
+            error = raw.error()
+            if error is None:
+                messages.append(reader.as_message(raw))
+            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                if "range" in error.str().lower():
+                    raise OffsetsLost(self._topic)
+                self._must_restore = True
+            else:
+                reader.raise_if_lasting(self._clients, self._topic, error)
+        return Delivery(None, messages)
+
+    def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, int]) -> None:
+        # The group fences a stale member only if offsets are sent, so callers always give some.
+        positions = [TopicPartition(self._topic, *position) for position in offsets.items()]
+        try:
+            self._writer.try_commit(records, (positions, self._consumer.consumer_group_metadata()))
+        except (Aborted, Fenced) as cause:
+            logger.info("%s: a transaction did not commit; restoring", self._group)
+            self._must_restore = True
+            if isinstance(cause, Fenced):  # No one else has its id, so it only timed out.
+                self._writer.close()
+                self._writer = self._new_writer()
+            raise Rebalanced from cause
+
+    def pause(self, partition: int) -> None:
+        self._consumer.pause([TopicPartition(self._topic, partition)])
+
+    def close(self) -> None:
+        self._writer.close()
+        self._consumer.close()
+
+    def _new_writer(self) -> KafkaWriter:
+        return KafkaWriter(self._clients, f"{self._group}.{uuid.uuid4().hex[:12]}", self._stop)
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._assigned = sorted(part.partition for part in partitions)
+        self._must_restore = True
+        consumer.assign([TopicPartition(self._topic, part, OFFSET_END) for part in self._assigned])
+
+    def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._assigned = []
+        self._must_restore = True
+
+    def _rewind(self) -> bool:
+        if not self._assigned:
+            return True
+        wanted = [TopicPartition(self._topic, partition) for partition in self._assigned]
+        try:
+            # This waits out a former owner's open transaction, so state is loaded only after it.
+            committed = self._consumer.committed(wanted, timeout=REQUEST_SECONDS)
+        except KafkaException as error:
+            reader.raise_if_lasting(self._clients, self._topic, error.args[0])
+            committed = []
+        if not committed or any(part.error for part in committed):
+            if self._stop.wait(0.2):
+                raise Stopping
+            return False
+        for part in committed:
+            part.offset = part.offset if part.offset >= 0 else OFFSET_BEGINNING
+        self._consumer.assign(committed)
+        self._consumer.resume(committed)
+        return True

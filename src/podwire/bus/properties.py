@@ -1,0 +1,28 @@
+"""librdkafka properties, from the settings and from a properties file as kcat reads it."""
+
+from podwire import files
+from podwire.errors import BadInput
+from podwire.settings.model import BusSettings
+
+
+def resolve(settings: BusSettings) -> dict[str, str]:
+    found = _read(settings.properties_file) if settings.properties_file else {}
+    for name, value in settings.properties.items():
+        found[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    brokers = settings.brokers or found.pop("metadata.broker.list", "")
+    if brokers:
+        found["bootstrap.servers"] = brokers
+    if found and not found.get("bootstrap.servers"):
+        raise BadInput("Kafka properties are given, but no broker: add -b HOST:PORT")
+    return found
+
+
+def _read(path: str) -> dict[str, str]:
+    found = {}
+    for number, line in enumerate(files.read_text(path).splitlines(), start=1):
+        if line.strip() and not line.lstrip().startswith(("#", "!")):
+            name, equals, value = line.partition("=")
+            if not equals:  # The line may hold a password, so it is not quoted.
+                raise BadInput(f"{path}, line {number}: expected property=value")
+            found[name.strip()] = value.strip()
+    return found
