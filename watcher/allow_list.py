@@ -1,0 +1,58 @@
+"""Which labels and annotations leave the cluster."""
+
+from collections.abc import Iterable, Mapping
+
+from podwire.settings import values
+from podwire.settings.model import Settings
+from podwire.settings.profile import each
+
+_NEVER = "kubectl.kubernetes.io/last-applied-configuration"
+_MAX_ENTRIES = 100
+_MAX_VALUE = 64 << 10
+_MAX_TOTAL = 128 << 10
+_MAX_REMEMBERED = 10_000
+
+
+class AllowList:
+    def __init__(self, globs: Iterable[str]) -> None:
+        self._globs = tuple(sorted(set(filter(None, globs))))
+        self._decisions = {_NEVER: False}
+
+    def apply(self, entries: Mapping[str, str]) -> dict[str, str]:
+        kept: dict[str, str] = {}
+        room = _MAX_TOTAL
+        for key, value in entries.items():
+            allowed = self._decisions.get(key)
+            if allowed is None:
+                allowed = values.matches_any(key, self._globs)
+                if len(self._decisions) < _MAX_REMEMBERED:
+                    self._decisions[key] = allowed
+            if allowed and len(kept) < _MAX_ENTRIES:
+                kept[key] = value = capped(value, min(room, _MAX_VALUE))
+                room -= len(value)
+        return kept
+
+
+def capped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: max(limit - 12, 0)]}…[truncated]"
+
+
+def for_labels(settings: Settings, extra: Iterable[str] = ()) -> AllowList:
+    """All that a profile or a rule reads, and what the settings add."""
+    globs = ["podwire.dev/*", "kueue.x-k8s.io/*", *settings.labels, *settings.watcher.keep_labels]
+    for rule in settings.rules.custom:
+        globs += rule.match.labels.keys if rule.match.labels else []
+    for profile in settings.engines:
+        globs += profile.selector.keys
+        globs += profile.stopped_when.keys if profile.stopped_when else []
+        for sources in (profile.run, profile.stage):
+            globs += [part.label for source in each(sources) for part in source.parts()]
+    return AllowList([*globs, *extra])
+
+
+def for_annotations(settings: Settings, extra: Iterable[str] = ()) -> AllowList:
+    globs = ["podwire.dev/*", "kubectl.kubernetes.io/default-container"]
+    for profile in settings.engines:
+        globs += [profile.deciding_annotation, profile.outputs_annotation]
+        globs += profile.stopped_when.keys if profile.stopped_when else []
+    return AllowList([*globs, *settings.watcher.keep_annotations, *extra])

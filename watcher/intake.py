@@ -1,0 +1,155 @@
+"""Applies the informers' news: changes, relists with their differences, gaps and checkpoints."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any, Literal, assert_never
+
+from podwire.kube import objects
+from podwire.schemas import log
+from podwire.watcher.informer import Changed, Listed, ListEnded, ListStarted, News, Watch, is_newer
+from podwire.watcher.known import Checkpoint, Known
+from podwire.watcher.live_reads import LiveReads
+from podwire.watcher.translator import Keyed, Translator
+
+logger = logging.getLogger(__name__)
+
+
+def start_of(watch: Watch, known: Known, scope: str, cluster_uid: str) -> str | ListStarted:
+    """Where a watch resumes. Events and nodes are always listed: repeats are left out anyway."""
+    checkpoint = known.checkpoints.get(watch.name)
+    if checkpoint is None:
+        return ListStarted("")
+    if cluster_uid and checkpoint.cluster_uid not in ("", cluster_uid):
+        return ListStarted("another cluster has this name now", rewound=True)
+    if checkpoint.scope != scope:
+        return ListStarted("the selector or the engine profiles changed")
+    return checkpoint.resource_version or ListStarted("the watcher stopped during a list")
+
+
+class Intake:
+    def __init__(
+        self, translator: Translator, reads: LiveReads, scope: str, cluster_uid: str
+    ) -> None:
+        self._translator, self._reads = translator, reads
+        self._known = translator.known
+        self._scope, self._cluster_uid = scope, cluster_uid
+        # For each list under way, the known objects that it has not shown yet, by name.
+        self._unseen: dict[str, dict[str, str]] = {}
+
+    def apply(self, taken: Iterable[tuple[Watch, News]], *, in_step: bool) -> list[Keyed]:
+        others: list[Keyed] = []
+        pods: list[Keyed] = []
+        for watch, news in taken:
+            self._translator.catching_up = not (
+                in_step and isinstance(news, Changed) and news.in_step
+            )
+            (pods if watch.kind is objects.Pod else others).extend(self._apply(watch, news))
+        return others + self._reads.read_owners() + pods
+
+    def abandon_pods_outside(self, namespaces: list[str]) -> list[Keyed]:
+        outside = [uid for uid, pod in self._known.pods.items() if pod.namespace not in namespaces]
+        return [keyed for uid in outside for keyed in self._translator.pod_lost(uid, "left")]
+
+    def _apply(self, watch: Watch, news: News) -> list[Keyed]:
+        records: list[Keyed] = []
+        match news:
+            case Changed():
+                for event in news.events:
+                    records += self._translate(watch, event.object, event.type == "DELETED")
+                self._save(watch, news.resource_version)
+            case ListStarted():
+                records += self._start_list(watch, news)
+            case Listed():
+                # Attempts are counted in the order of the log, and a list is in the order of names.
+                for item in sorted(news.items, key=lambda i: i.metadata.creation_timestamp or ""):
+                    records += self._mark_seen(watch, item.metadata)
+                    records += self._translate(watch, item, False)
+            case ListEnded():
+                records += self._end_list(watch, news.resource_version)
+                self._save(watch, news.resource_version)
+            case _:
+                assert_never(news)
+        return records
+
+    def _translate(self, watch: Watch, item: Any, deleted: bool) -> list[Keyed]:
+        try:
+            if watch.kind is objects.Pod:
+                return self._pod(watch, item, deleted)
+            if watch.owner:
+                return self._translator.owner(watch.owner, item, deleted=deleted)
+            if watch.kind is objects.Event:
+                return [] if deleted else self._translator.event(item)
+            self._translator.node(item, deleted=deleted)
+        except Exception as error:  # One odd object must not stop the stream.
+            place = f"{item.metadata.namespace}/{item.metadata.name}"
+            logger.error("skipped a change of %s %s: %r", watch.resource, place, error)
+            return [self._gap(watch, self._translator.now, f"a change of {place} was unreadable")]
+        return []
+
+    def _pod(self, watch: Watch, pod: objects.Pod, deleted: bool) -> list[Keyed]:
+        meta = pod.metadata
+        known = self._known.pods.get(meta.uid)
+        gone: Literal["", "deleted", "left"] = "deleted" if deleted else ""
+        may_have_left = deleted and known and watch.query and not meta.deletion_timestamp
+        if may_have_left and self._reads.still_exists(meta):
+            gone = "left"
+        records = self._translator.pod(pod, gone)
+        if records and gone != "left" and (known := known or self._known.pods.get(meta.uid)):
+            record = records[-1][1]
+            assert isinstance(record, log.PodChange)
+            self._reads.consider(meta, known, record)
+        return records
+
+    def _start_list(self, watch: Watch, start: ListStarted) -> list[Keyed]:
+        if watch.kind is objects.Pod:
+            self._unseen[watch.name] = {
+                f"{pod.namespace}/{pod.name}": uid
+                for uid, pod in self._known.pods.items()
+                if watch.namespace in ("", pod.namespace)
+            }
+        elif watch.owner:
+            self._unseen[watch.name] = unseen = {}
+            for entry_id, owner in self._known.owners.items():
+                namespace, kind, name = entry_id.split("/", 2)
+                if kind == watch.owner.kind and watch.namespace in ("", namespace):
+                    unseen[f"{namespace}/{name}"] = entry_id
+                    if start.rewound:
+                        owner.resource_version = ""
+                        self._known.owners.put(entry_id, owner)
+        else:
+            return []
+        before = self._known.checkpoints.get(watch.name)
+        self._save(watch, "")
+        if before is None:
+            return []
+        reason = start.reason or "a list had to start again"
+        logger.warning("listing %s again: %s", watch.name, reason)
+        return [self._gap(watch, before.time, reason)]
+
+    def _mark_seen(self, watch: Watch, meta: objects.Meta) -> list[Keyed]:
+        known_as = self._unseen.get(watch.name, {}).pop(f"{meta.namespace}/{meta.name}", None)
+        if watch.kind is objects.Pod and known_as and known_as != meta.uid:
+            return self._translator.pod_lost(known_as, "vanished")
+        return []
+
+    def _end_list(self, watch: Watch, resource_version: str) -> list[Keyed]:
+        records = []
+        for known_as in self._unseen.pop(watch.name, {}).values():
+            if watch.kind is objects.Pod:
+                records += self._translator.pod_lost(known_as, "vanished")
+            elif (owner := self._known.owners.get(known_as)) and not is_newer(
+                owner.resource_version, resource_version
+            ):
+                records += self._translator.owner_lost(known_as)
+        return records
+
+    def _gap(self, watch: Watch, since: int, reason: str) -> Keyed:
+        translator = self._translator
+        gap = log.Gap(translator.now, translator.watcher, since, watch.name, reason)
+        return translator.watcher, gap
+
+    def _save(self, watch: Watch, resource_version: str) -> None:
+        if watch.kind is objects.Pod or watch.owner:
+            now = self._translator.now
+            checkpoint = Checkpoint(resource_version, now, self._scope, self._cluster_uid)
+            self._known.checkpoints.put(watch.name, checkpoint)

@@ -1,0 +1,44 @@
+"""What the watcher has published, stored in the same transactions as the records themselves."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from podwire.tables import Store, Table
+
+
+class KnownPod(msgspec.Struct, gc=False, omit_defaults=True):
+    key: str
+    profile: str
+    namespace: str
+    name: str
+    digest: int = 0
+    ending: bool = False
+    warnings: tuple[int, ...] = ()
+
+
+class KnownOwner(msgspec.Struct, gc=False, omit_defaults=True):
+    key: str
+    profile: str
+    uid: str
+    resource_version: str = ""
+    digest: int = 0
+    stopping: bool = False
+
+
+class Checkpoint(msgspec.Struct):
+    """Where one watch stands. With no resourceVersion, its list was not finished."""
+
+    resource_version: str
+    time: int
+    scope: str
+    cluster_uid: str
+
+
+class Known(Store):
+    def __init__(self, stored: Mapping[bytes, bytes] | None = None) -> None:
+        self.pods = Table("pod", KnownPod)  # By UID.
+        self.owners = Table("owner", KnownOwner)  # By namespace/Kind/name.
+        self.checkpoints = Table("watch", Checkpoint)
+        self.facts = Table("fact", int)
+        super().__init__([self.pods, self.owners, self.checkpoints, self.facts], stored)

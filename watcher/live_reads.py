@@ -1,0 +1,103 @@
+"""Reads that settle what the watches alone cannot.
+
+Watches of different kinds are not ordered with each other, so a cancelled run's pods can die
+before their owner's change arrives. The owner is then read afresh, and logged first.
+"""
+
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from podwire import rules
+from podwire.engines import claims
+from podwire.engines.claims import NamedOwner
+from podwire.errors import PodwireError
+from podwire.kube import objects, resources
+from podwire.kube.api import Api
+from podwire.schemas import log
+from podwire.watcher.known import KnownPod
+from podwire.watcher.translator import Keyed, Translator
+from podwire.watcher.watches import Watches
+
+logger = logging.getLogger(__name__)
+
+# Job and Tekton delete pods first and write why just after, so a read at once would be too early.
+_OWNER_LAG_SECONDS = 0.1
+_PARALLEL_READS = 8
+
+
+class LiveReads:
+    def __init__(self, api: Api, translator: Translator, watches: Watches) -> None:
+        self._api, self._translator, self._watches = api, translator, watches
+        self._pool = ThreadPoolExecutor(_PARALLEL_READS, "owner-read")
+        self._doubted: dict[tuple[str, str], tuple[NamedOwner, KnownPod]] = {}
+        self._read_after = 0.0
+
+    def still_exists(self, meta: objects.Meta) -> bool:
+        """For a DELETED with no deletionTimestamp. With no answer, the outcome stays unknown."""
+        try:
+            found = self._api.get(resources.PODS, meta.namespace, meta.name)
+            return bool(found and objects.decode(found, objects.Resource).metadata.uid == meta.uid)
+        except (PodwireError, ValueError):
+            return True
+
+    def consider(self, meta: objects.Meta, known: KnownPod, record: log.PodChange) -> None:
+        """Note the owners to read before this record is published."""
+        was_ending, known.ending = known.ending, _is_ending(record)
+        profile = self._translator.claims.by_name.get(known.profile)
+        unexplained = known.ending and not was_ending and _was_stopped(record)
+        if not profile or not record.pod.owner or not (unexplained or record.change == "added"):
+            return
+        for kind in profile.owners:
+            named = claims.named_owner_of_kind(kind, meta)
+            if not named or not self._watches.covers(named):
+                continue
+            owner = self._translator.known.owners.get(f"{named.namespace}/{named.id}")
+            # Without a UID, a new pod may belong to a new owner of the same name.
+            unsure = not owner or (owner.uid != named.uid if named.uid else not record.catching_up)
+            if unexplained and owner and not owner.stopping:
+                self._read_after = self._read_after or time.monotonic() + _OWNER_LAG_SECONDS
+            elif not unsure:
+                continue
+            self._doubted[named.namespace, named.id] = (named, known)
+
+    def read_owners(self) -> list[Keyed]:
+        if not self._doubted:
+            return []
+        doubted, self._doubted = list(self._doubted.values()), {}
+        time.sleep(max(self._read_after - time.monotonic(), 0))
+        self._read_after = 0
+        translator, records = self._translator, []
+        translator.catching_up = True
+        found = self._pool.map(self._read, [named for named, _ in doubted])
+        for (named, pod), owner in zip(doubted, found, strict=True):
+            if owner is None:
+                records += translator.owner_missing(pod, named)
+            elif isinstance(owner, objects.Owner):
+                records += translator.owner(named.kind, owner, deleted=False)
+        return records
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _read(self, named: NamedOwner) -> objects.Owner | Exception | None:
+        resource = resources.Resource(named.kind.api_version, named.kind.plural)
+        try:
+            found = self._api.get(resource, named.namespace, named.name)
+            return None if found is None else objects.decode(found, objects.Owner)
+        except (PodwireError, ValueError) as error:
+            logger.warning("cannot read %s in %s: %s", named.id, named.namespace, error)
+            return error
+
+
+def _is_ending(record: log.PodChange) -> bool:
+    return record.pod.phase in ("Succeeded", "Failed") or _was_stopped(record)
+
+
+def _was_stopped(record: log.PodChange) -> bool:
+    if record.pod.deletion_at or record.change == "deleted":
+        return True
+    for container in record.pod.containers:
+        if container.exit_code in rules.SIGNAL_EXITS and container.reason != "OOMKilled":
+            return True
+    return False

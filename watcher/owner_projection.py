@@ -1,0 +1,113 @@
+"""Reads an owner's verdict and intent, as its profile describes them."""
+
+from typing import Any
+
+import orjson
+
+from podwire import times
+from podwire.kube import objects
+from podwire.schemas import log
+from podwire.settings.profile import OwnerKind, OwnerState, Profile
+from podwire.watcher.allow_list import AllowList, capped
+from podwire.watcher.pod_projection import MAX_MESSAGE
+
+_MAX_OUTPUTS = 256 << 10
+_MAX_OPTIONAL_STAGES = 1000
+_MAX_DEADLINE = 100 * 365 * times.DAY
+
+
+def project(
+    owner: objects.Owner, profile: Profile, kind: OwnerKind, labels: AllowList
+) -> log.Owner:
+    meta = owner.metadata
+    projected = log.Owner(
+        id=f"{kind.kind}/{meta.name}",
+        uid=meta.uid,
+        profile=profile.name,
+        scope=kind.scope,
+        created_at=max(objects.instant(meta.creation_timestamp), 0),
+        labels=labels.apply(meta.labels),
+        deadline_at=_deadline(owner, kind),
+        optional_stages=_optional_stages(owner, kind.optional_stages),
+    )
+    matches = [
+        (state, condition)
+        for state in kind.states
+        if (condition := _matching_condition(owner, state)) is not None
+        and _fields_match(owner, state)
+    ]
+    if matches:
+        state, condition = matches[0]
+        implied: log.Intent = "stop" if state.phase == "Cancelled" else "over"
+        projected.phase = state.phase
+        projected.intent = state.intent or (implied if state.phase else "")
+        projected.reason = _text(condition.get("reason") or owner.at(kind.reason))
+        projected.message = _text(condition.get("message") or owner.at(kind.message))
+    # A stop or a deadline began before the owner finished, at a time that it does not give.
+    if projected.intent == "over":
+        stamps = [owner.at(kind.finished_at), *(c.get("lastTransitionTime") for _, c in matches)]
+        projected.since = min(filter(None, map(_instant, stamps)), default=0)
+    if meta.deletion_timestamp and projected.intent in ("", "suspend"):
+        projected.intent = "delete"
+    if outputs := outputs_of(owner, kind):
+        projected.outputs = capped(orjson.dumps(outputs).decode(), _MAX_OUTPUTS)
+    return projected
+
+
+def outputs_of(owner: objects.Owner, kind: OwnerKind) -> Any:
+    """Without Argo's artifacts, which describe storage and can name its credentials."""
+    outputs = owner.at(kind.outputs)
+    if isinstance(outputs, dict):
+        return {name: value for name, value in outputs.items() if name != "artifacts"}
+    return outputs
+
+
+def _matching_condition(owner: objects.Owner, state: OwnerState) -> dict[str, Any] | None:
+    if not state.condition:
+        return {}
+    conditions = owner.at("status.conditions")
+    for condition in conditions if isinstance(conditions, list) else []:
+        if (
+            isinstance(condition, dict)
+            and (condition.get("type"), str(condition.get("status")))
+            == (state.condition, state.status)
+            and (not state.reasons or condition.get("reason") in state.reasons)
+        ):
+            return condition
+    return None
+
+
+def _fields_match(owner: objects.Owner, state: OwnerState) -> bool:
+    return all(owner.at(path) in wanted for path, wanted in state.when.items()) and all(
+        pattern.extract(_text(owner.at(path))) is not None
+        for path, pattern in state.matching.items()
+    )
+
+
+def _deadline(owner: objects.Owner, kind: OwnerKind) -> int:
+    if not kind.deadline:
+        return 0
+    start, allowed = _instant(owner.at(kind.deadline.start)), owner.at(kind.deadline.seconds)
+    try:
+        length = times.parse_duration(str(allowed)) if start and allowed else 0
+    except ValueError:
+        return 0
+    return start + length if 0 < length < _MAX_DEADLINE else 0
+
+
+def _optional_stages(owner: objects.Owner, path: str) -> list[str]:
+    """`path` leads to a map of stages, then `*`, then the flag."""
+    stages_path, _, flag = path.partition(".*.")
+    stages = owner.at(stages_path)
+    if not isinstance(stages, dict):
+        return []
+    names = [name for name, stage in stages.items() if isinstance(stage, dict) and stage.get(flag)]
+    return [capped(name, 256) for name in sorted(names)[:_MAX_OPTIONAL_STAGES]]
+
+
+def _text(value: object) -> str:
+    return capped(value, MAX_MESSAGE) if isinstance(value, str) else ""
+
+
+def _instant(value: object) -> int:
+    return max(objects.instant(value), 0) if isinstance(value, str) else 0

@@ -1,0 +1,157 @@
+"""Cuts a pod down to the typed, size-capped record that goes into the log."""
+
+from typing import Literal
+
+from podwire.engines import claims
+from podwire.kube import objects
+from podwire.kube.objects import instant
+from podwire.schemas import log
+from podwire.settings.profile import Profile
+from podwire.watcher.allow_list import AllowList, capped
+
+MAX_MESSAGE = 4096
+
+_MAX_CONTAINERS = 200
+_MAX_CONDITIONS = 20
+_MAX_WORD = 256
+# Shared by all of a pod's containers, so that the record stays under Kafka's default limit.
+_MESSAGE_BUDGET = 96 << 10
+_MAX_SECONDS = 1 << 40
+_RESTATED = frozenset({"Initialized", "ContainersReady", "Ready", "PodReadyToStartContainers"})
+_NO_STATUS = objects.ContainerStatus()
+
+
+def project(
+    pod: objects.Pod, profile: Profile | None, labels: AllowList, annotations: AllowList
+) -> log.PodChange:
+    """A record that still lacks its time, its kind of change and its node's facts."""
+    meta, spec, status = pod.metadata, pod.spec, pod.status
+    projected = log.Pod(
+        uid=meta.uid,
+        name=meta.name,
+        namespace=meta.namespace,
+        created_at=max(instant(meta.creation_timestamp), 0),
+        labels=labels.apply(meta.labels),
+        annotations=annotations.apply(meta.annotations),
+        node=spec.node_name,
+        restart_policy=spec.restart_policy,
+        active_deadline=_bounded(spec.active_deadline_seconds),
+        termination_grace=_bounded(spec.termination_grace_period_seconds),
+        deletion_at=max(instant(meta.deletion_timestamp), 0),
+        deletion_grace=_bounded(meta.deletion_grace_period_seconds),
+        phase=status.phase,
+        reason=capped(status.reason, _MAX_WORD),
+        message=capped(status.message, MAX_MESSAGE),
+        started_at=max(instant(status.start_time), 0),
+        containers=_containers(pod),
+    )
+    if profile:
+        _place(projected, pod, profile)
+    record = log.PodChange(resource_version=meta.resource_version, pod=projected)
+    for condition in status.conditions:
+        since = instant(condition.last_transition_time)
+        record.conditions_changed_at = max(record.conditions_changed_at, since)
+        if condition.type == "PodScheduled" and condition.status == "True":
+            record.scheduled_at = max(since, 0)
+        elif condition.type not in _RESTATED and len(projected.conditions) < _MAX_CONDITIONS:
+            projected.conditions.append(
+                log.Condition(
+                    capped(condition.type, _MAX_WORD),
+                    capped(condition.status, _MAX_WORD),
+                    capped(condition.reason, _MAX_WORD),
+                    capped(condition.message, MAX_MESSAGE // 4),
+                    max(since, 0),
+                )
+            )
+    return record
+
+
+def _place(projected: log.Pod, pod: objects.Pod, profile: Profile) -> None:
+    owner = claims.named_owner(profile, pod.metadata)
+    projected.profile = profile.name
+    projected.stage = claims.text(profile.stage, pod.metadata, owner)
+    projected.attempt = claims.attempt(profile, pod, owner)
+    projected.index = claims.index(profile, pod, owner)
+    projected.outputs_from = claims.outputs_holder(profile, pod.metadata)
+    if owner:
+        projected.owner, projected.owner_uid = owner.id, owner.uid
+
+
+def _containers(pod: objects.Pod) -> list[log.Container]:
+    spec, status = pod.spec, pod.status
+    count = len(spec.init_containers) + len(spec.containers)
+    room = min(MAX_MESSAGE, _MESSAGE_BUDGET // (2 * min(count, _MAX_CONTAINERS) or 1))
+    main = _joined(spec.containers, status.container_statuses, "main", room)
+    if not spec.init_containers and not status.init_container_statuses:
+        return main
+    return _joined(spec.init_containers, status.init_container_statuses, "init", room) + main
+
+
+def _joined(
+    specs: list[objects.Container],
+    statuses: list[objects.ContainerStatus],
+    role: Literal["main", "init"],
+    room: int,
+) -> list[log.Container]:
+    by_name = {status.name: status for status in statuses}
+    containers = [_container(s, by_name.pop(s.name, _NO_STATUS), role, room) for s in specs]
+    containers += [_container(objects.Container(n), s, role, room) for n, s in by_name.items()]
+    if len(containers) > _MAX_CONTAINERS:
+        # Keeping the unfinished and the failed means that the cut cannot fake a success.
+        containers.sort(
+            key=lambda c: (c.state == "terminated" and not c.exit_code, not c.exit_code)
+        )
+    return containers[:_MAX_CONTAINERS]
+
+
+def _container(
+    spec: objects.Container,
+    status: objects.ContainerStatus,
+    role: Literal["main", "init"],
+    room: int,
+) -> log.Container:
+    container = log.Container(
+        name=capped(spec.name, _MAX_WORD),
+        role="sidecar" if role == "init" and spec.restart_policy == "Always" else role,
+        image=capped(spec.image, 2 * _MAX_WORD),
+        restart_policy=spec.restart_policy,
+        restarts=_bounded(status.restart_count),
+    )
+    if spec.resources and spec.resources.limits:
+        container.limits = {name: str(amount) for name, amount in spec.resources.limits.items()}
+    for rule in spec.restart_policy_rules:
+        if rule.exit_codes:
+            codes = [_bounded(code) for code in rule.exit_codes.values[:255]]
+            container.restart_rules.append(log.RestartRule(rule.exit_codes.operator, codes))
+    state = status.state
+    if state and state.terminated:
+        ended = _exit(state.terminated, room)
+        container.state, container.exit_code = "terminated", ended.code
+        container.reason, container.message = ended.reason, ended.message
+        container.started_at, container.finished_at = ended.started_at, ended.finished_at
+    elif state and state.running:
+        container.state = "running"
+        container.started_at = max(instant(state.running.started_at), 0)
+    elif state and state.waiting:
+        container.state = "waiting"
+        container.reason = capped(state.waiting.reason, _MAX_WORD)
+        container.message = capped(state.waiting.message, room)
+    if status.last_state and status.last_state.terminated:
+        container.last_exit = _exit(status.last_state.terminated, room)
+    return container
+
+
+def _exit(detail: objects.StateDetail, room: int) -> log.Exit:
+    assumed = 0 if detail.reason == "Completed" else -1
+    return log.Exit(
+        assumed if detail.exit_code is None else _bounded(detail.exit_code),
+        capped(detail.reason, _MAX_WORD),
+        capped(detail.message, room),
+        instant(detail.started_at),
+        max(instant(detail.finished_at), 0),
+    )
+
+
+def _bounded(number: int) -> int:
+    """Sums of these must still fit an Avro long."""
+    return number if -_MAX_SECONDS < number < _MAX_SECONDS else _MAX_SECONDS

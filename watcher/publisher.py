@@ -1,0 +1,54 @@
+"""Commits log records and the watcher's state in one transaction."""
+
+import logging
+import threading
+from collections.abc import Iterable
+
+from podwire.bus import base
+from podwire.errors import BadInput
+from podwire.schemas import log, topics
+from podwire.watcher.known import Known
+from podwire.watcher.translator import Keyed
+
+logger = logging.getLogger(__name__)
+
+
+class Publisher:
+    def __init__(self, bus: base.Bus, watcher: str, stop: threading.Event) -> None:
+        role = "watcher." + watcher.replace("/", ".")
+        self._state = topics.state_of(role)
+        self._partitions = bus.ensure(topics.POD_EVENTS)
+        bus.ensure(self._state, partitions=1)
+        # The former writer is fenced first, so that the state read next is the last word.
+        self._writer = bus.writer(role, stop)
+        self.known = Known(bus.load(self._state, 0, stop))
+        before = self.known.facts.get("partitions", self._partitions)
+        if before != self._partitions:
+            raise BadInput(
+                f"pod-events had {before} partitions and now has {self._partitions}, which would "
+                "split runs between them: start afresh under another --prefix"
+            )
+        self.known.facts.put("partitions", self._partitions)
+
+    def publish(self, records: Iterable[Keyed]) -> None:
+        batch = []
+        for key, record in records:
+            if isinstance(record, log.Tick | log.Gap):
+                message = base.outgoing(key, record)
+                batch += [message._replace(partition=part) for part in range(self._partitions)]
+                continue
+            message = base.outgoing(key, record)
+            if len(message.value or b"") <= base.MAX_RECORD_BYTES:
+                batch.append(message)
+            else:
+                logger.error("skipped a record of %s: it is too large for the bus", key)
+                gap = log.Gap(
+                    record.time, record.watcher, record.time, key, "a record is too large"
+                )
+                batch.append(base.outgoing(key, gap))
+        batch += [base.Outgoing(self._state, *change, 0) for change in self.known.take_changes()]
+        if batch:
+            self._writer.commit(batch)
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,154 @@
+"""Records a cluster's watch streams, less everything that podwire does not read."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from podwire import times
+from podwire.kube import objects
+from podwire.kube.api import Api
+from podwire.schemas import log
+from podwire.settings.model import Settings
+from podwire.settings.profile import Profile, Source, each
+from podwire.settings.values import Selector
+from podwire.watcher import allow_list, nodes, owner_projection, watches
+from podwire.watcher.informer import Changed, Listed, ListStarted, Watch
+from podwire.watcher.known import Known
+from podwire.watcher.translator import Translator
+
+_CONDITION_FIELDS = ("type", "status", "reason", "message", "lastTransitionTime")
+
+
+def record(settings: Settings, api: Api, stop: threading.Event) -> Iterator[dict[str, Any]]:
+    plan = watches.plan(settings)
+    watches.check_access(api, plan)
+    followed = watches.Watches(api, [(watch, ListStarted("")) for watch in plan], stop)
+    recorder = _Recorder(settings)
+    while not stop.is_set():
+        for watch, news in followed.take(0.2):
+            if isinstance(news, Listed):
+                for item in news.items:
+                    yield from recorder.events(watch, "ADDED", item)
+            elif isinstance(news, Changed):
+                for event in news.events:
+                    yield from recorder.events(watch, event.type, event.object)
+
+
+class _Recorder:
+    """The watcher's own translator says which changes are worth keeping."""
+
+    def __init__(self, settings: Settings) -> None:
+        # With no live reads here, an owner cannot wait for a selected pod to name it.
+        unselected = msgspec.structs.replace(settings.watcher, selector=Selector())
+        settings = msgspec.structs.replace(settings, watcher=unselected)
+        self._translator = Translator(
+            settings, Known(), "", "bare-pods-are-runs" if unselected.all_pods else "ignored"
+        )
+        sources = [source for profile in settings.engines for source in _sources(profile)]
+        self._labels = allow_list.for_labels(settings, [source.label for source in sources])
+        self._annotations = allow_list.for_annotations(settings, [s.annotation for s in sources])
+        self._env = {source.env for source in sources if source.env}
+        self._paths: dict[str, set[str]] = {}
+        for kind in (kind for profile in settings.engines for kind in profile.owners):
+            self._paths.setdefault(kind.kind, set()).update(kind.paths())
+        self._nodes: dict[str, nodes.NodeFacts] = {}
+
+    def events(self, watch: Watch, change: str, item: Any) -> Iterator[dict[str, Any]]:
+        translator, deleted = self._translator, change == "DELETED"
+        translator.now = times.now()
+        translator.known.forget_changes()
+        if watch.owner:
+            if translator.owner(watch.owner, item, deleted=deleted):
+                yield self._line(change, watch, watch.owner.kind, self._owner(watch, item))
+            return
+        if watch.kind is objects.Resource:
+            yield from self._node(watch, item.metadata)
+            return
+        if watch.kind is objects.Pod:
+            records = translator.pod(item, "deleted" if deleted else "")
+        else:
+            records = [] if deleted else translator.event(item)
+        for _, record in records:
+            if isinstance(record, log.PodWarning):
+                yield self._line("ADDED", watch, "Event", _event(record))
+            else:
+                yield self._line(change, watch, "Pod", self._pod(item))
+
+    def _line(self, change: str, watch: Watch, kind: str, body: Any) -> dict[str, Any]:
+        return {
+            "receivedAt": times.format_instant(self._translator.now),
+            "type": change,
+            "object": {"apiVersion": watch.resource.api_version, "kind": kind, **body},
+        }
+
+    def _meta(self, meta: objects.Meta) -> Any:
+        labels, annotations = (
+            self._labels.apply(meta.labels),
+            self._annotations.apply(meta.annotations),
+        )
+        return msgspec.to_builtins(
+            msgspec.structs.replace(meta, labels=labels, annotations=annotations)
+        )
+
+    def _pod(self, pod: objects.Pod) -> Any:
+        for container in (*pod.spec.init_containers, *pod.spec.containers):
+            numbers = [
+                variable
+                for variable in objects.env_of(container)
+                if variable.name in self._env and variable.value.isdigit()
+            ]
+            container.env = msgspec.Raw(msgspec.json.encode(numbers))
+        return msgspec.json.decode(msgspec.json.encode(pod)) | {
+            "metadata": self._meta(pod.metadata)
+        }
+
+    def _owner(self, watch: Watch, owner: objects.Owner) -> Any:
+        assert watch.owner
+        body: dict[str, Any] = {"metadata": self._meta(owner.metadata)}
+        for path in sorted(self._paths[watch.owner.kind]):
+            value = owner.at(path.partition(".*.")[0])
+            if isinstance(value, dict) and path == watch.owner.template:
+                value = self._meta(objects.from_plain(value, objects.Meta))
+            elif isinstance(value, dict) and ".*." in path:
+                path, flag = path.split(".*.")
+                value = {k: {flag: v.get(flag)} for k, v in value.items() if isinstance(v, dict)}
+            elif path == watch.owner.outputs:
+                value = owner_projection.outputs_of(owner, watch.owner)
+            elif isinstance(value, list) and path == "status.conditions":
+                value = [{f: c[f] for f in _CONDITION_FIELDS if f in c} for c in value]
+            if value is not None:
+                _put(body, path, value)
+        return body
+
+    def _node(self, watch: Watch, meta: objects.Meta) -> Iterator[dict[str, Any]]:
+        facts = nodes.facts(meta.labels)
+        if facts != self._nodes.get(meta.name, nodes.NodeFacts()):
+            self._nodes[meta.name] = facts
+            labels = {name: meta.labels[name] for name in nodes.LABELS if name in meta.labels}
+            body = {"metadata": {"name": meta.name, "labels": labels}}
+            yield self._line("ADDED", watch, "Node", body)
+
+
+def _sources(profile: Profile) -> list[Source]:
+    groups = [profile.run, profile.stage, profile.attempt, profile.index]
+    groups += [group for kind in profile.owners for group in (kind.name, kind.namespace, kind.run)]
+    return [part for group in groups for source in each(group) for part in source.parts()]
+
+
+def _event(warning: log.PodWarning) -> Any:
+    return {
+        "type": "Warning",
+        "reason": warning.reason,
+        "message": warning.message,
+        "firstTimestamp": times.format_instant(warning.first_at),
+        "involvedObject": {"kind": "Pod", "uid": warning.pod_uid},
+    }
+
+
+def _put(body: dict[str, Any], path: str, value: Any) -> None:
+    *steps, last = path.split(".")
+    for step in steps:
+        body = body.setdefault(step, {})
+    body[last] = value

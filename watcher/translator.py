@@ -1,0 +1,218 @@
+"""Turns Kubernetes objects into log records, leaving out what changes nothing.
+
+It does no I/O and reads no clock, so a live watch and a recording take the same path.
+"""
+
+import collections
+import hashlib
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from podwire import times
+from podwire.engines.claims import Claim, Claims, NamedOwner
+from podwire.kube import objects
+from podwire.schemas import log
+from podwire.settings.model import Settings
+from podwire.settings.profile import OwnerKind
+from podwire.watcher import allow_list, nodes, owner_projection, pod_projection
+from podwire.watcher.informer import is_newer
+from podwire.watcher.known import Known, KnownOwner, KnownPod
+
+Keyed = tuple[str, log.LogRecord]
+Unclaimed = Literal["ignored", "bare-pods-are-runs", "all-are-runs"]
+
+_HOLD_WARNINGS_FOR = 2 * times.MINUTE
+_MAX_HELD_PODS = 20_000
+_MAX_WARNINGS_FOR_A_POD = 16
+_NO_FACTS = nodes.NodeFacts()
+_pack = msgspec.msgpack.Encoder().encode
+
+
+class Translator:
+    def __init__(
+        self, settings: Settings, known: Known, watcher: str, unclaimed: Unclaimed
+    ) -> None:
+        self.claims = Claims(settings.engines)
+        self.known = known
+        self.watcher = watcher
+        self.now = 0
+        self.catching_up = False
+        self._cluster = settings.cluster
+        self._unclaimed = unclaimed
+        self._labels = allow_list.for_labels(settings)
+        self._annotations = allow_list.for_annotations(settings)
+        self._nodes: dict[str, nodes.NodeFacts] = {}
+        self._held: collections.OrderedDict[str, list[log.PodWarning]] = collections.OrderedDict()
+        # Owners cannot be selected by their pods' labels, so they follow their pods into the log.
+        self._selected_runs: collections.Counter[str] | None = None
+        if settings.watcher.selector.text:
+            self._selected_runs = collections.Counter(pod.key for pod in known.pods.values())
+
+    def pod(self, pod: objects.Pod, gone: Literal["", "deleted", "left"] = "") -> list[Keyed]:
+        meta = pod.metadata
+        known = self.known.pods.get(meta.uid)
+        is_new = known is None
+        if known is None and (known := self._admit(meta)) is None:
+            self._held.pop(meta.uid, None)
+            return []
+        profile = self.claims.by_name.get(known.profile)
+        record = pod_projection.project(pod, profile, self._labels, self._annotations)
+        digest = _digest(record.pod)
+        if digest == known.digest and not gone:
+            return []
+        known.digest = digest
+        self.known.pods.put(meta.uid, known)
+        record.time, record.watcher, record.catching_up = self.now, self.watcher, self.catching_up
+        record.change = gone or ("added" if is_new else "modified")
+        record.zone, record.capacity = self._nodes.get(pod.spec.node_name, _NO_FACTS)
+        # Warnings go first: a pod that is first seen ended is judged at once, and for good.
+        records = self._release_warnings(meta.uid, known) if is_new else []
+        records.append((known.key, record))
+        if gone:
+            self._forget_pod(meta.uid)
+        return records
+
+    def pod_lost(self, uid: str, change: Literal["vanished", "left"]) -> list[Keyed]:
+        known = self.known.pods[uid]
+        self._forget_pod(uid)
+        pod = log.Pod(uid, known.name, known.namespace, profile=known.profile)
+        return [(known.key, log.PodChange(self.now, self.watcher, change, True, pod=pod))]
+
+    def owner(self, watched: OwnerKind, owner: objects.Owner, *, deleted: bool) -> list[Keyed]:
+        meta = owner.metadata
+        entry_id = f"{meta.namespace}/{watched.kind}/{meta.name}"
+        known = self.known.owners.get(entry_id)
+        # A live read can run ahead of the watch.
+        if known and is_newer(known.resource_version, meta.resource_version):
+            return []
+        records = []
+        if known and known.uid != meta.uid:
+            records, known = self.owner_lost(entry_id), None
+        found = self._claim_owner(watched, owner, known)
+        if found is None:
+            return records
+        key, projected = found
+        entry = KnownOwner(key, projected.profile, meta.uid, meta.resource_version)
+        entry.digest, entry.stopping = _digest(projected), bool(projected.intent)
+        if known and known.digest == entry.digest and not deleted:
+            known.resource_version = meta.resource_version
+            return records
+        self.known.owners.put(entry_id, entry)
+        record = log.OwnerChange(self.now, self.watcher, "modified", self.catching_up, projected)
+        if deleted:
+            self.known.owners.drop(entry_id)
+        if deleted or not known:
+            record.change = "deleted" if deleted else "added"
+        return [*records, (key, record)]
+
+    def owner_lost(self, entry_id: str) -> list[Keyed]:
+        known = self.known.owners[entry_id]
+        self.known.owners.drop(entry_id)
+        owner_id = entry_id.partition("/")[2]
+        return [(known.key, self._absent("vanished", owner_id, known.uid, known.profile))]
+
+    def owner_missing(self, pod: KnownPod, named: NamedOwner) -> list[Keyed]:
+        """The watch still gives the deletion, and any verdict that came before it."""
+        known = self.known.owners.get(f"{named.namespace}/{named.id}")
+        uid = known.uid if known else named.uid
+        return [(pod.key, self._absent("missing", named.id, uid, pod.profile))]
+
+    def event(self, event: objects.Event) -> list[Keyed]:
+        about = event.involved_object or event.regarding
+        if event.type != "Warning" or not about or not about.uid or about.kind not in ("Pod", ""):
+            return []
+        first = event.first_timestamp or event.event_time or event.metadata.creation_timestamp
+        warning = log.PodWarning(
+            self.now,
+            self.watcher,
+            about.uid,
+            allow_list.capped(event.reason, 256),
+            allow_list.capped(event.message or event.note, pod_projection.MAX_MESSAGE),
+            max(objects.instant(first), 0),
+        )
+        if known := self.known.pods.get(about.uid):
+            return list(self._unless_repeated(warning, known))
+        self._hold(warning)
+        return []
+
+    def node(self, node: objects.Resource, *, deleted: bool) -> None:
+        if deleted:
+            self._nodes.pop(node.metadata.name, None)
+        else:
+            self._nodes[node.metadata.name] = nodes.facts(node.metadata.labels)
+
+    def _admit(self, meta: objects.Meta) -> KnownPod | None:
+        claim = self.claims.of_pod(meta)
+        profile = claim.profile.name if claim else ""
+        if claim is None:
+            if self._unclaimed == "ignored":
+                return None
+            claim = self.claims.of_bare_pod(meta)
+            controlled = any(reference.controller for reference in meta.owner_references)
+            if self._unclaimed == "all-are-runs" or not controlled:
+                profile = claim.profile.name
+        known = KnownPod(claim.key(self._cluster), profile, meta.namespace, meta.name)
+        if self._selected_runs is not None:
+            self._selected_runs[known.key] += 1
+        return known
+
+    def _forget_pod(self, uid: str) -> None:
+        key = self.known.pods[uid].key
+        self.known.pods.drop(uid)
+        if self._selected_runs is not None:
+            self._selected_runs[key] -= 1
+            if not self._selected_runs[key]:
+                del self._selected_runs[key]
+
+    def _claim_owner(
+        self, watched: OwnerKind, owner: objects.Owner, known: KnownOwner | None
+    ) -> tuple[str, log.Owner] | None:
+        found: tuple[Claim, OwnerKind] | None
+        if known:
+            key, profile = known.key, self.claims.by_name.get(known.profile)
+            kind = profile.owner_kind(watched.kind) if profile else None
+        elif found := self.claims.of_owner(watched, owner):
+            key, profile, kind = found[0].key(self._cluster), found[0].profile, found[1]
+            if self._selected_runs is not None and key not in self._selected_runs:
+                return None
+        else:
+            return None
+        if not profile or not kind:
+            return None
+        return key, owner_projection.project(owner, profile, kind, self._labels)
+
+    def _absent(
+        self, change: Literal["missing", "vanished"], owner_id: str, uid: str, profile: str
+    ) -> log.OwnerChange:
+        known_profile = self.claims.by_name.get(profile)
+        kind = known_profile.owner_kind(owner_id) if known_profile else None
+        owner = log.Owner(owner_id, uid, profile, kind.scope if kind else "stage")
+        return log.OwnerChange(self.now, self.watcher, change, True, owner)
+
+    def _hold(self, warning: log.PodWarning) -> None:
+        held = self._held.setdefault(warning.pod_uid, [])
+        self._held.move_to_end(warning.pod_uid)
+        held.append(warning)
+        del held[:-_MAX_WARNINGS_FOR_A_POD]
+        while len(self._held) > _MAX_HELD_PODS or (
+            self.now - next(iter(self._held.values()))[-1].time > _HOLD_WARNINGS_FOR
+        ):
+            self._held.popitem(last=False)
+
+    def _release_warnings(self, uid: str, known: KnownPod) -> list[Keyed]:
+        held = self._held.pop(uid, ())
+        return [keyed for warning in held for keyed in self._unless_repeated(warning, known)]
+
+    def _unless_repeated(self, warning: log.PodWarning, known: KnownPod) -> Iterator[Keyed]:
+        digest = _digest((warning.reason, warning.message))
+        if digest not in known.warnings:
+            known.warnings = (*known.warnings, digest)[-_MAX_WARNINGS_FOR_A_POD:]
+            self.known.pods.put(warning.pod_uid, known)
+            warning.time = self.now
+            yield known.key, warning
+
+
+def _digest(value: object) -> int:
+    return int.from_bytes(hashlib.blake2b(_pack(value), digest_size=7).digest())
