@@ -1,0 +1,1 @@
+"""The `cleanup` consumer: plans from the log, and deletes only after live checks."""

@@ -1,0 +1,156 @@
+"""Deletes planned pods. A plan only says where to look: live reads decide."""
+
+import collections
+import logging
+import time
+
+import msgspec
+
+from podwire.consumers.actions import Later, Population
+from podwire.consumers.cleanup.planner import Plan
+from podwire.consumers.tracking.context import Outcome
+from podwire.consumers.tracking.state import Action
+from podwire.engines import claims
+from podwire.kube import objects, resources
+from podwire.kube.api import Api, ApiError
+from podwire.settings.model import Settings
+from podwire.settings.profile import Profile
+
+logger = logging.getLogger(__name__)
+
+_UNTIL_ARMED = Later(3600)
+_RECHECK_SHARE = Later(10)
+_MAX_REMEMBERED = 200_000
+
+
+class Deleter:
+    def __init__(self, settings: Settings, api: Api) -> None:
+        self._api, self._settings = api, settings.cleanup
+        self._profiles = {profile.name: profile for profile in settings.engines}
+        self._first_missed: collections.OrderedDict[str, float] = collections.OrderedDict()
+        self._deleted_at: collections.deque[float] = collections.deque()
+        self._holding = False
+
+    def perform(self, action: Action, population: Population) -> Outcome | Later:
+        plan = msgspec.json.decode(action.subject, type=Plan)
+        uid = plan.record.pod_uid
+        if not action.armed:
+            # The first of an orphan's two reads is made while its grace period runs.
+            if action.kind == "orphan" and (pod := self._live_pod(plan)):
+                self._orphan_for(plan, pod)
+            return _UNTIL_ARMED
+        if self._is_unusual(population):
+            share = f"{population.actions} of {population.pods} pods qualify at once"
+            return (
+                _RECHECK_SHARE
+                if action.held
+                else Outcome("held", f"{share}; see cleanup.max_share")
+            )
+        if (wait := self._wait_for_budget()) > 0:
+            return Later(wait)
+        pod = self._live_pod(plan)
+        verdict: Outcome | Later | None
+        if pod is None:
+            verdict = Outcome("skipped", "the pod is already gone or being deleted")
+        else:
+            verdict = self._objection(action, plan, pod) or self._delete(plan, pod)
+        if isinstance(verdict, Outcome):
+            self._first_missed.pop(uid, None)
+        return verdict
+
+    def _objection(self, action: Action, plan: Plan, pod: objects.Pod) -> Outcome | Later | None:
+        if action.kind == "finished":
+            return (
+                None if self._is_finished(plan, pod) else Outcome("skipped", "it has not finished")
+            )
+        missing_for = self._orphan_for(plan, pod)
+        if missing_for is None:
+            return Outcome("skipped", "a live read shows that it is no orphan")
+        remaining = self._settings.orphan_grace / 1000 - missing_for
+        return Later(remaining) if remaining > 0 else None
+
+    def _live_pod(self, plan: Plan) -> objects.Pod | None:
+        found = self._api.get(resources.PODS, plan.record.pod_namespace, plan.record.pod)
+        pod = objects.decode(found, objects.Pod) if found else None
+        if pod and pod.metadata.uid == plan.record.pod_uid and not pod.metadata.deletion_timestamp:
+            return pod
+        return None
+
+    def _orphan_for(self, plan: Plan, pod: objects.Pod) -> float | None:
+        """Seconds from the first read that missed its owner until this one began, or None."""
+        uid, began = pod.metadata.uid, time.monotonic()
+        profile = self._profiles.get(plan.profile)
+        if not profile or not self._owner_is_gone(plan, profile, pod.metadata):
+            self._first_missed.pop(uid, None)
+            return None
+        first = self._first_missed.setdefault(uid, time.monotonic())
+        if len(self._first_missed) > _MAX_REMEMBERED:
+            self._first_missed.popitem(last=False)
+        return began - first
+
+    def _owner_is_gone(self, plan: Plan, profile: Profile, meta: objects.Meta) -> bool:
+        """Raises on a missing CRD, a 403 or a timeout: none of them makes an orphan."""
+        named = claims.named_owner(profile, meta)
+        if named is None:
+            return False
+        resource = resources.Resource(named.kind.api_version, named.kind.plural)
+        found = self._api.get(resource, named.namespace, named.name)
+        if found is None:
+            return True
+        live = objects.decode(found, objects.Resource).metadata
+        if named.uid:
+            return live.uid not in ("", named.uid)
+        is_younger = objects.instant(live.creation_timestamp) > objects.instant(
+            meta.creation_timestamp
+        )
+        return is_younger and named.id == plan.owner and plan.owner_uid not in ("", live.uid)
+
+    def _is_finished(self, plan: Plan, pod: objects.Pod) -> bool:
+        profile = self._profiles.get(plan.profile)
+        if profile is None or not profile.delete_finished:
+            return False
+        named = claims.named_owner(profile, pod.metadata)
+        statuses = pod.status.container_statuses
+        ended = {status.name for status in statuses if status.state and status.state.terminated}
+        return (
+            pod.status.phase not in ("Succeeded", "Failed")
+            and ended.issuperset(plan.deciding)
+            and not (named and named.kind.counts_deletions)
+        )
+
+    def _delete(self, plan: Plan, pod: objects.Pod) -> Outcome | Later:
+        meta = pod.metadata
+        # With the resourceVersion, a pod that was adopted since the read is not deleted.
+        conditions = {"uid": meta.uid, "resourceVersion": meta.resource_version}
+        try:
+            path = resources.PODS.path(meta.namespace, meta.name)
+            self._api.request("DELETE", path, body={"preconditions": conditions})
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            return Later(1)
+        self._deleted_at.append(time.monotonic())
+        logger.info("deleted pod %s/%s: %s", meta.namespace, meta.name, plan.record.message)
+        return Outcome("deleted")
+
+    def _wait_for_budget(self) -> float:
+        now = time.monotonic()
+        while self._deleted_at and self._deleted_at[0] <= now - 60:
+            self._deleted_at.popleft()
+        if len(self._deleted_at) < self._settings.per_minute:
+            return 0
+        return self._deleted_at[0] + 60 - now
+
+    def _is_unusual(self, population: Population) -> bool:
+        settings = self._settings
+        unusual = population.actions >= settings.max_share_from and (
+            population.actions > settings.max_share * population.pods
+        )
+        if unusual and not self._holding:
+            logger.error(
+                "cleanup has stopped: %d of %d pods qualify at once, which looks like a fault; "
+                "if it is right, raise cleanup.max_share",
+                *(population.actions, population.pods),
+            )
+        self._holding = unusual
+        return unusual

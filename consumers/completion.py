@@ -1,0 +1,20 @@
+"""The `completion` consumer: a stage is done when its coordinator exits, whatever else runs."""
+
+from podwire.consumers.tracking.context import Sighting, View
+from podwire.consumers.verdicts import containers
+from podwire.schemas import status
+
+
+class CompletionView(View):
+    name = "completion"
+
+    def coordinator_exited(self, sighting: Sighting) -> None:
+        subject = sighting.subject
+        record = status.Completion(
+            **self.context.stage_fields(sighting),
+            succeeded=sighting.verdict.phase == "Succeeded",
+            coordinator=",".join(container.name for container in subject.deciding),
+            outputs=sighting.attempt.outputs or {},
+            still_running=[container.name for container in containers.still_running(subject.pod)],
+        )
+        self.context.publish(record)

@@ -1,0 +1,42 @@
+"""The consumers. A new one is a view, an actor if it writes to the cluster, and a line here."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from podwire.consumers.actions import Actor
+from podwire.consumers.cleanup.deleter import Deleter
+from podwire.consumers.cleanup.planner import CleanupView
+from podwire.consumers.completion import CompletionView
+from podwire.consumers.failures import FailuresView
+from podwire.consumers.status import StatusView
+from podwire.consumers.tracking.context import View
+from podwire.consumers.writeback.planner import WritebackView
+from podwire.consumers.writeback.writer import StageWriter
+from podwire.kube.api import Api
+from podwire.schemas import topics
+from podwire.settings.model import Settings
+
+
+class Consumer(NamedTuple):
+    view: type[View]
+    publishes: tuple[topics.Topic, ...]
+    actor: Callable[[Settings, Api], Actor] | None = None
+    acts: Callable[[Settings], bool] = lambda settings: False
+    optional: bool = False
+
+    def group(self, settings: Settings) -> str:
+        """One that can act serves one cluster."""
+        return f"{self.view.name}.{settings.cluster}" if self.actor else self.view.name
+
+
+CONSUMERS = {
+    consumer.view.name: consumer
+    for consumer in (
+        Consumer(StatusView, (topics.STAGE_STATUS, topics.WORKFLOW_STATUS)),
+        Consumer(CompletionView, (topics.COMPLETIONS,)),
+        Consumer(FailuresView, (topics.FAILURES,)),
+        Consumer(CleanupView, (topics.CLEANUPS,), Deleter, lambda s: s.cleanup.delete),
+        Consumer(WritebackView, (), StageWriter, lambda settings: True, optional=True),
+    )
+}
+STANDARD = [consumer for consumer in CONSUMERS.values() if not consumer.optional]

@@ -1,0 +1,193 @@
+"""A stage attempt's life: one pod, from its first record until it is forgotten."""
+
+import msgspec
+
+from podwire.consumers.tracking import judge, owners
+from podwire.consumers.tracking.context import Context, Sighting
+from podwire.consumers.tracking.runs import Runs
+from podwire.consumers.tracking.state import Attempt, OwnerState, Run, Verdict, entry_id
+from podwire.consumers.verdicts import containers, outputs, waits
+from podwire.consumers.verdicts.facts import Subject, Warnings
+from podwire.schemas import log
+
+_NO_WARNINGS = Warnings()
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(log.PodChange).decode
+
+
+class Attempts:
+    def __init__(self, context: Context, runs: Runs) -> None:
+        self._context, self._runs = context, runs
+        self._state = context.state
+        rules = context.settings.rules
+        self._helpers = (*rules.helpers, *rules.extra_helpers)
+
+    def pod_changed(self, key: str, record: log.PodChange) -> None:
+        name = entry_id(key, record.pod.uid)
+        attempt = self._state.attempts.get(name) or Attempt(key=key, watcher=record.watcher)
+        identity_only = record.change in ("vanished", "left") and not record.resource_version
+        if attempt.verdict is None:
+            if not record.pod.profile or identity_only:
+                return
+            self._admit(name, attempt, record.pod)
+        elif attempt.gone and attempt.verdict.final:
+            return
+        elif identity_only:
+            record = msgspec.structs.replace(_decode(attempt.last), change=record.change)
+        if record.zone or record.capacity:  # Kept, since a node is often gone before its pods.
+            attempt.zone, attempt.capacity = record.zone, record.capacity
+        attempt.gone = record.change in ("deleted", "left", "vanished")
+        attempt.last = msgspec.Raw(_encode(record))
+        self._follow_owner(name, attempt, record.pod)
+        self._evaluate(name, attempt, record)
+
+    def warning(self, key: str, record: log.PodWarning) -> None:
+        name, context = entry_id(key, record.pod_uid), self._context
+        attempt = self._state.attempts.get(name) or Attempt(key=key, watcher=record.watcher)
+        known = attempt.warnings or _NO_WARNINGS
+        noted = _noting(known, record)
+        if noted == known or (attempt.verdict and attempt.verdict.final):
+            return
+        attempt.warnings = noted
+        if attempt.verdict:
+            self._evaluate(name, attempt, _decode(attempt.last))
+        else:
+            due = context.watched + context.settings.state.keep_pods
+            self._state.save(self._state.attempts, name, attempt, context.watcher, due)
+
+    def owner_changed(self, owner: OwnerState, epoch_starts_at: int | None) -> None:
+        """Its existence, its identity or its outputs changed."""
+        for name in self._state.attempts_of_owner.members(entry_id(owner.key, owner.said.id)):
+            attempt = self._state.attempts[name]
+            record = _decode(attempt.last)
+            self._follow_owner(name, attempt, record.pod)
+            is_its_own = not attempt.counted and attempt.owner_uid in ("", owner.said.uid)
+            if is_its_own and epoch_starts_at and record.pod.created_at >= epoch_starts_at:
+                run, profile = (
+                    self._state.runs[owner.key],
+                    self._context.profile(record.pod.profile),
+                )
+                self._runs.count_in(run, attempt, record.pod, profile)
+                self._evaluate(name, attempt, record, afresh=True)
+            else:
+                self._evaluate(name, attempt, record)
+
+    def deadline_passed(self, name: str, attempt: Attempt) -> None:
+        if attempt.verdict and not attempt.gone:
+            self._evaluate(name, attempt, _decode(attempt.last))
+            return
+        self._state.attempts.drop(name)
+        for owner in (attempt.owner, attempt.outputs_from):
+            self._state.attempts_of_owner.discard(entry_id(attempt.key, owner), name)
+        if attempt.verdict:
+            run = self._state.runs[attempt.key]
+            run.pods -= 1
+            self._runs.review(run)
+
+    def _admit(self, name: str, attempt: Attempt, pod: log.Pod) -> None:
+        attempt.stage = pod.stage or log.RunKey.parse(attempt.key).run
+        attempt.index, attempt.outputs_from = pod.index, pod.outputs_from
+        if pod.outputs_from:
+            self._state.attempts_of_owner.add(entry_id(attempt.key, pod.outputs_from), name)
+        self._runs.admit(attempt, pod, self._context.profile(pod.profile))
+
+    def _follow_owner(self, name: str, attempt: Attempt, pod: log.Pod) -> None:
+        if pod.owner != attempt.owner:
+            self._state.attempts_of_owner.discard(entry_id(attempt.key, attempt.owner), name)
+            attempt.owner, attempt.owner_uid = pod.owner, ""
+            if pod.owner:
+                self._state.attempts_of_owner.add(entry_id(attempt.key, pod.owner), name)
+        if pod.owner_uid:
+            attempt.owner_uid = pod.owner_uid
+        elif (
+            owner := owners.of(self._state, attempt)
+        ) and 0 < owner.said.created_at <= pod.created_at:
+            # A pod that gives no UID belongs to the latest owner that is older than itself.
+            attempt.owner_uid = owner.said.uid
+
+    def _evaluate(
+        self, name: str, attempt: Attempt, record: log.PodChange, *, afresh: bool = False
+    ) -> None:
+        context, pod = self._context, record.pod
+        run = self._state.runs[attempt.key]
+        before = after = attempt.verdict
+        due = None
+        subject = self._subject(attempt, record, run)
+        if after is None or not after.final:
+            after, due = judge.judge(context, attempt, record, subject)
+        if attempt.gone:
+            keep = context.settings.state
+            due = context.watched + (keep.keep_pods if after.final else keep.keep_runs)
+        if afresh:
+            before = None
+        attempt.verdict = after
+        changed = self._read_outputs(attempt, subject) | _differs(before, after)
+        self._state.save(self._state.attempts, name, attempt, context.watcher, due)
+        sighting = Sighting(name, attempt, after, subject, run)
+        exits_now = after.final and not attempt.exited and _all_exited(subject)
+        attempt.exited |= exits_now
+        for view in context.views:
+            if changed:
+                view.stage_changed(sighting, before)
+            if exits_now:
+                view.coordinator_exited(sighting)
+            view.pod_seen(sighting)
+        if before is None or before.phase != after.phase:
+            self._runs.phase_changed(run, attempt, pod, before, after)
+
+    def _subject(self, attempt: Attempt, record: log.PodChange, run: Run) -> Subject:
+        pod = record.pod
+        profile = self._context.profile(pod.profile)
+        helpers = (*self._helpers, *profile.helpers) if profile.helpers else self._helpers
+        for container in pod.containers:
+            # Older kubelets leave the cause out of the back-off message.
+            if container.reason == "ErrImagePull" and waits.names_a_cause(container.message):
+                known = attempt.warnings or _NO_WARNINGS
+                attempt.warnings = msgspec.structs.replace(known, pull=container.message)
+        return Subject(
+            pod,
+            profile,
+            containers.deciding(pod, profile, helpers),
+            helpers,
+            record.change == "deleted",
+            attempt.warnings or _NO_WARNINGS,
+            owners.stop_for(self._state, attempt, pod, run),
+        )
+
+    def _read_outputs(self, attempt: Attempt, subject: Subject) -> bool:
+        holder = None
+        if attempt.outputs_from:
+            holder = self._state.owners.get(entry_id(attempt.key, attempt.outputs_from))
+        held = holder.said.outputs if holder and not holder.gone else ""
+        found = outputs.of(subject.pod, subject.profile, subject.deciding, held)
+        if not found or found == attempt.outputs:
+            return False
+        attempt.outputs = found
+        return True
+
+
+def _noting(known: Warnings, record: log.PodWarning) -> Warnings:
+    message = record.message
+    if record.reason == "Evicted":
+        return msgspec.structs.replace(known, evicted=message, evicted_at=record.first_at)
+    # The kubelet follows "not found" with a timeout that names no cause.
+    if record.reason == "FailedMount" and (
+        waits.says_volume_is_missing(message) or not waits.says_volume_is_missing(known.mount)
+    ):
+        return msgspec.structs.replace(known, mount=message)
+    if message.startswith("Failed to pull image") and waits.names_a_cause(message):
+        return msgspec.structs.replace(known, pull=message)
+    return known
+
+
+def _differs(before: Verdict | None, after: Verdict) -> bool:
+    """A message that is reworded, or a wait with nothing to show, is no news."""
+    if before is None or before.phase != after.phase:
+        return True
+    if before.rule == after.rule:
+        return after.reason == "FailedMount" != before.reason
+    return bool(before.reason or after.reason)
+
+
+def _all_exited(subject: Subject) -> bool:
+    return bool(subject.deciding) and all(c.state == "terminated" for c in subject.deciding)

@@ -1,0 +1,110 @@
+"""What the tracker and its views share while one record is applied."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from podwire import times
+from podwire.consumers.tracking.state import Action, Attempt, Run, State, Verdict
+from podwire.consumers.verdicts.facts import Subject
+from podwire.schemas import log, status
+from podwire.settings.model import Settings
+from podwire.settings.profile import Profile
+
+
+class Sighting(NamedTuple):
+    """An attempt, as it has just been judged."""
+
+    id: str
+    attempt: Attempt
+    verdict: Verdict
+    subject: Subject
+    run: Run
+
+
+class Outcome(NamedTuple):
+    """What came of an action."""
+
+    result: str = "done"
+    message: str = ""
+
+
+class View:
+    """One consumer's part in a step: it publishes records, and stores actions."""
+
+    name: ClassVar[str]
+
+    def __init__(self, context: "Context") -> None:
+        self.context = context
+
+    def pod_seen(self, sighting: Sighting) -> None:
+        """After any news of the pod or of its owner."""
+
+    def stage_changed(self, sighting: Sighting, before: Verdict | None) -> None:
+        """Its phase, its reason or its outputs changed."""
+
+    def coordinator_exited(self, sighting: Sighting) -> None:
+        """At most once for a pod."""
+
+    def run_changed(self, record: status.WorkflowStatus) -> None: ...
+
+    def action_due(self, name: str, action: Action) -> None: ...
+
+    def action_ended(self, name: str, action: Action, outcome: Outcome) -> None: ...
+
+
+class Context:
+    def __init__(self, settings: Settings, state: State, views: Sequence[type[View]]) -> None:
+        self.settings = settings
+        self.state = state
+        self.published: list[tuple[str, Any]] = []
+        self.now = 0
+        self.watcher = ""
+        self.gaps = 0
+        self.in_step = True  # Nothing that came before `now` is still on its way.
+        self.at_tick = False
+        self._rules_hash = settings.rules_hash()
+        self._profiles = {profile.name: profile for profile in settings.engines}
+        self.views = [view(self) for view in views]
+
+    @property
+    def watched(self) -> int:
+        return self.now - self.gaps
+
+    def profile(self, name: str) -> Profile:
+        """An engine that only the watcher's settings describe gets the defaults."""
+        if name not in self._profiles:
+            self._profiles[name] = Profile(name=name, run=[])
+        return self._profiles[name]
+
+    def publish(self, record: status.RunRecord) -> None:
+        key = f"{record.cluster}/{record.namespace}/{record.engine}/{record.run}"
+        self.published.append((key, record))
+
+    def chosen_labels(self, labels: dict[str, str]) -> dict[str, str]:
+        return {name: labels[name] for name in self.settings.labels if name in labels}
+
+    def run_fields(self, run: Run) -> dict[str, Any]:
+        cluster, namespace, engine, name = log.RunKey.parse(run.key)
+        return {
+            "cluster": cluster,
+            "namespace": namespace,
+            "engine": engine,
+            "run": name,
+            "epoch": run.epoch,
+            "time": times.to_datetime(self.now),
+            "rules_hash": self._rules_hash,
+            "labels": run.labels,
+        }
+
+    def stage_fields(self, sighting: Sighting) -> dict[str, Any]:
+        attempt, pod = sighting.attempt, sighting.subject.pod
+        return self.run_fields(sighting.run) | {
+            "epoch": attempt.epoch,
+            "labels": sighting.run.labels | self.chosen_labels(pod.labels),
+            "stage": attempt.stage,
+            "attempt": attempt.number,
+            "index": None if attempt.index == log.NO_INDEX else attempt.index,
+            "pod": pod.name,
+            "pod_namespace": pod.namespace,
+            "pod_uid": pod.uid,
+        }

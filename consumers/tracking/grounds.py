@@ -1,0 +1,119 @@
+"""The three grounds on which a run ends. Pods alone cannot show that a workflow is over."""
+
+from typing import NamedTuple
+
+from podwire import times
+from podwire.consumers.tracking import stages
+from podwire.consumers.tracking.state import OwnerState, Run, Slot, State
+from podwire.consumers.verdicts import reports
+from podwire.schemas import status
+
+# After a live read finds no owner, its watch has this long to bring a verdict that came first.
+_MISSING_OWNER_WAIT = 10 * times.SECOND
+# An array that has enough successes waits this long for indexes that it has not seen end.
+_ARRAY_WAIT = 30 * times.SECOND
+
+
+class Prospect(NamedTuple):
+    """The run ends on this ground at this watched time, unless something changes first."""
+
+    ground: status.Ground
+    at: int
+
+
+class Ending(NamedTuple):
+    phase: status.RunPhase
+    reason: str
+    message: str
+    inferred: bool = False
+    failure: status.Failure | None = None
+    slot: Slot | None = None
+
+
+def prospect(run: Run, watched_time: int, quiet: int) -> Prospect | None:
+    if run.owner:
+        if run.owner.said.phase or run.owner.gone:
+            return Prospect("owner", watched_time)
+        if run.owner.missing_since is not None:
+            return Prospect("owner", run.owner.missing_since + _MISSING_OWNER_WAIT)
+        return None
+    if run.declared:
+        tallies = run.declared.values()
+        if _has_failed(run):
+            if not run.count("Pending", "Running"):
+                return Prospect("stages", watched_time)
+        elif all(
+            not tally.unfinished and (stages.has_succeeded(tally) or stages.has_failed(tally))
+            for tally in tallies
+        ):
+            if all(map(stages.is_complete, tallies)):
+                return Prospect("stages", watched_time)
+            return Prospect("stages", run.changed_at + min(_ARRAY_WAIT, quiet))
+    return None if run.unfinished else Prospect("quiet", run.changed_at + quiet)
+
+
+def ending(state: State, run: Run, ground: status.Ground) -> Ending:
+    if run.owner:
+        return _by_owner(state, run, run.owner)
+    if ground == "quiet":
+        return _by_latest_attempts(state, run)
+    if not _has_failed(run):
+        return Ending("Succeeded", "StagesSucceeded", "all its required stages succeeded")
+    failed = {name for name, t in run.declared.items() if not t.optional and stages.has_failed(t)}
+    lost = [slot for slot in stages.slots(state, run) if slot.stage in failed and slot.for_good]
+    return _failed_by(min(lost, key=lambda slot: slot.failed_at))
+
+
+def _has_failed(run: Run) -> bool:
+    return any(t.lost and not t.optional and stages.has_failed(t) for t in run.declared.values())
+
+
+def _by_owner(state: State, run: Run, owner: OwnerState) -> Ending:
+    said = owner.said
+    if not said.phase:
+        inferred = owner.inferred or not owner.gone
+        message = f"{said.id} {'no longer exists' if inferred else 'was deleted'}"
+        return Ending("Cancelled", "OwnerDeleted", message, inferred)
+    reason, message = said.reason or said.phase, said.message or f"{said.id} says {said.phase}"
+    if said.phase != "Failed":
+        return Ending(said.phase, reason, message)
+    failed = [
+        slot
+        for slot in stages.slots(state, run)
+        if slot.failure and not slot.optional and slot.stage not in said.optional_stages
+    ]
+    if said.intent == "deadline":
+        failed = [
+            slot for slot in failed if slot.failure and slot.failure.code == "DeadlineExceeded"
+        ]
+    else:  # A failure that a retry made good is no cause.
+        failed = [slot for slot in failed if slot.phase != "Succeeded" or slot.unreplaced]
+    if not failed:
+        rule = "owner-deadline" if said.intent == "deadline" else "owner-failed"
+        return Ending("Failed", reason, message, failure=reports.of_run(rule, reason, message))
+    # An engine goes on after the failures that it tolerates, so the last one ended it.
+    slot = max(failed, key=lambda slot: (slot.phase != "Succeeded", slot.failed_at))
+    return Ending("Failed", reason, message, failure=slot.failure, slot=slot)
+
+
+def _by_latest_attempts(state: State, run: Run) -> Ending:
+    tallies = run.declared | stages.tallies(state, run)
+    short = {name for name, t in tallies.items() if not t.optional and not stages.has_succeeded(t)}
+    if not short:
+        return Ending("Succeeded", "Quiet", "no new pod came, and the latest succeeded", True)
+    at_fault = [slot for slot in stages.slots(state, run) if slot.stage in short]
+    if failed := [
+        slot for slot in at_fault if slot.failure and slot.phase in ("Failed", "Unknown")
+    ]:
+        return _failed_by(min(failed, key=lambda slot: slot.failed_at))._replace(inferred=True)
+    if any(slot.phase != "Succeeded" for slot in at_fault):
+        return Ending("Cancelled", "Quiet", "no new pod came, and the latest were stopped", True)
+    message = f"no pod came for all or part of: {', '.join(sorted(short)[:20])}"
+    failure = reports.of_run("stage-missing", "", message)
+    return Ending("Failed", failure.code, message, True, failure)
+
+
+def _failed_by(slot: Slot) -> Ending:
+    assert slot.failure
+    message = f"stage {slot.stage} failed: {slot.failure.message or slot.failure.reason}"
+    return Ending("Failed", slot.failure.code, message, failure=slot.failure, slot=slot)

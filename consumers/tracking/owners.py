@@ -1,0 +1,81 @@
+"""What is known of the objects that own pods, and what that means for a pod."""
+
+from podwire.consumers.tracking.context import Context
+from podwire.consumers.tracking.state import Attempt, OwnerState, Run, State, entry_id
+from podwire.consumers.verdicts.facts import Stop
+from podwire.schemas import log
+
+_NO_STOP = Stop()
+
+
+def apply(context: Context, key: str, record: log.OwnerChange) -> OwnerState | None:
+    """The owner's new state, or None if the record changes nothing."""
+    state, said = context.state, record.owner
+    name = entry_id(key, said.id)
+    known = state.owners.get(name)
+    same = known if known and said.uid in ("", known.said.uid) else None
+    identity_only = record.change in ("missing", "vanished")
+    if same and (same.gone or (record.change == "modified" and same.said == said)):
+        return None
+    if identity_only and known and not same and not known.absent:
+        return None
+    owner = OwnerState(
+        key=key,
+        watcher=context.watcher,
+        said=same.said if same and identity_only else said,
+        ahead=same.ahead if same and same.said.intent else record.catching_up,
+        gone=record.change in ("deleted", "vanished"),
+        inferred=identity_only,
+        missing_since=same.missing_since if same else None,
+    )
+    if record.change == "missing" and owner.missing_since is None:
+        owner.missing_since = context.watched
+    _save(context, name, owner)
+    return owner
+
+
+def deadline_passed(context: Context, name: str, owner: OwnerState) -> None:
+    """That an owner is gone must be remembered for as long as a pod names it."""
+    if name in context.state.attempts_of_owner:
+        _save(context, name, owner)
+    else:
+        context.state.owners.drop(name)
+
+
+def of(state: State, attempt: Attempt) -> OwnerState | None:
+    return state.owners.get(entry_id(attempt.key, attempt.owner)) if attempt.owner else None
+
+
+def is_lost(state: State, attempt: Attempt) -> bool:
+    """By the log alone: the owner that the pod names is gone, or has another UID."""
+    owner = of(state, attempt)
+    return owner is not None and (owner.absent or attempt.owner_uid not in ("", owner.said.uid))
+
+
+def stop_for(state: State, attempt: Attempt, pod: log.Pod, run: Run) -> Stop:
+    """Why its own owner, or else its run's, would stop this pod."""
+    direct = of(state, attempt)
+    if direct and attempt.owner_uid not in ("", direct.said.uid):
+        replaced = direct.said.created_at >= pod.created_at
+        return Stop("delete", attempt.owner) if replaced else _NO_STOP
+    if attempt.epoch != run.epoch:
+        return Stop("over", "its run")
+    stops = [_stop(owner) for owner in (direct, run.owner) if owner]
+    if run.ended_by == "stages":
+        stops.append(Stop("over", "its run"))
+    # A pipeline's deadline reaches its tasks as a plain stop.
+    ranked = sorted(stops, key=lambda stop: (stop.intent != "deadline", not stop.intent))
+    return ranked[0] if ranked else _NO_STOP
+
+
+def _stop(owner: OwnerState) -> Stop:
+    said = owner.said
+    if owner.absent and said.intent in ("", "suspend"):
+        return Stop("delete", said.id)
+    return Stop(said.intent, said.id, said.since, said.deadline_at, owner.ahead)
+
+
+def _save(context: Context, name: str, owner: OwnerState) -> None:
+    keep = max(context.settings.state.keep_pods, 1)
+    due = context.watched + keep if owner.absent else None
+    context.state.save(context.state.owners, name, owner, context.watcher, due)

@@ -1,0 +1,139 @@
+"""Counts a run's attempts by stage and index, at a cost that does not grow with the run."""
+
+from podwire.consumers.tracking.state import Attempt, Run, Slot, State, Tally, Verdict, entry_id
+from podwire.schemas import log
+from podwire.settings.profile import Profile
+
+_MAX_DECLARED = 1000
+_MAX_UNREPLACED = 100
+_UNFINISHED = ("Pending", "Running", "Stuck")
+
+
+def enter(state: State, run: Run, attempt: Attempt, pod: log.Pod, profile: Profile) -> None:
+    """Number a new attempt, and make it its slot's latest unless a later one is known."""
+    name = _slot_id(attempt)
+    slot = state.slots.get(name)
+    if slot is None:
+        slot = Slot(key=run.key, stage=attempt.stage)
+        state.slots_of_run.add(run.key, name)
+    else:
+        _tally(run, slot, -1)
+    if pod.attempt:
+        attempt.number = pod.attempt
+    elif not profile.parallel_attempts:
+        attempt.number = slot.attempts + 1
+    else:  # Pods of one slot run side by side, so only a failure makes the next one a retry.
+        attempt.number = slot.unreplaced[0] + 1 if slot.unreplaced else 1
+    slot.unreplaced = slot.unreplaced[1:]
+    slot.attempts = max(slot.attempts, attempt.number)
+    if (pod.attempt, pod.created_at) >= slot.latest[:2]:
+        slot.latest = (pod.attempt, pod.created_at, pod.uid)
+        slot.phase, slot.for_good = "Pending", False
+        optional = pod.annotations.get("podwire.dev/optional", "").strip().lower() == "true"
+        slot.optional = optional or profile.role == "expendable"
+        slot.size = _number(pod, "podwire.dev/size") or 0
+        slot.min_successes = _number(pod, "podwire.dev/min-successes")
+    state.slots.put(name, slot)
+    _tally(run, slot, +1)
+
+
+def declare(state: State, run: Run, attempt: Attempt, pod: log.Pod, profile: Profile) -> None:
+    """Declarations only add stages, so pods that disagree cost one count each."""
+    declaration = pod.annotations.get("podwire.dev/stages", "")
+    if profile.role == "only-stage":
+        declaration = attempt.stage
+    if not declaration or declaration == run.declaration:
+        return
+    run.declaration = declaration
+    names = [name.strip() for name in declaration.split(",")]
+    if new := [name for name in names if name and name not in run.declared]:
+        counted = tallies(state, run)
+        run.declared |= {name: counted.get(name, Tally()) for name in new[:_MAX_DECLARED]}
+
+
+def record(
+    state: State, run: Run, attempt: Attempt, pod: log.Pod, verdict: Verdict, now: int
+) -> None:
+    """Note an attempt's new phase."""
+    name = _slot_id(attempt)
+    slot = state.slots[name]
+    _tally(run, slot, -1)
+    if verdict.phase == "Failed" and len(slot.unreplaced) < _MAX_UNREPLACED:
+        slot.unreplaced += (attempt.number,)
+    is_latest = slot.latest[2] == pod.uid
+    if verdict.failure and (is_latest or slot.failure is None or verdict.final):
+        slot.failure, slot.failed_pod, slot.failed_at = verdict.failure, pod.name, now
+    elif slot.failed_pod == pod.name and verdict.phase != "Cancelled":
+        slot.failure = None
+    if is_latest:
+        last_attempt = attempt.number >= (_number(pod, "podwire.dev/max-attempts") or 1)
+        retryable = verdict.failure is not None and verdict.failure.retryable
+        slot.phase = verdict.phase
+        slot.for_good = verdict.phase == "Failed" and (last_attempt or not retryable)
+    state.slots.put(name, slot)
+    _tally(run, slot, +1)
+
+
+def slots(state: State, run: Run) -> list[Slot]:
+    return [state.slots[name] for name in state.slots_of_run.members(run.key)]
+
+
+def tallies(state: State, run: Run) -> dict[str, Tally]:
+    """Every stage that has had a pod. This is a scan, so it is for once in an epoch."""
+    counted: dict[str, Tally] = {}
+    for slot in slots(state, run):
+        _add(counted.setdefault(slot.stage, Tally()), slot, +1)
+    return counted
+
+
+def forget(state: State, run: Run) -> None:
+    for name in state.slots_of_run.pop(run.key, ()):
+        state.slots.drop(name)
+    run.declared, run.declaration = {}, ""
+
+
+def needed(tally: Tally) -> int:
+    if tally.min_successes is not None:
+        return min(tally.min_successes, tally.size or tally.min_successes)
+    return tally.size or max(tally.seen, 1)
+
+
+def has_succeeded(tally: Tally) -> bool:
+    return tally.seen > 0 and tally.succeeded >= needed(tally)
+
+
+def has_failed(tally: Tally) -> bool:
+    return tally.lost > 0 and max(tally.size, tally.seen, needed(tally)) - tally.lost < needed(
+        tally
+    )
+
+
+def is_complete(tally: Tally) -> bool:
+    """No further pod is to be expected."""
+    return tally.succeeded + tally.lost >= max(tally.size, tally.seen)
+
+
+def _tally(run: Run, slot: Slot, sign: int) -> None:
+    if (tally := run.declared.get(slot.stage)) is not None:
+        _add(tally, slot, sign)
+
+
+def _add(tally: Tally, slot: Slot, sign: int) -> None:
+    tally.seen += sign
+    tally.unfinished += sign * (slot.phase in _UNFINISHED)
+    tally.succeeded += sign * (slot.phase == "Succeeded")
+    tally.lost += sign * slot.for_good
+    if sign > 0:
+        tally.optional = tally.optional or slot.optional
+        tally.size = max(tally.size, slot.size)
+        if slot.min_successes is not None:
+            tally.min_successes = slot.min_successes
+
+
+def _slot_id(attempt: Attempt) -> str:
+    return entry_id(attempt.key, f"{attempt.stage}|{attempt.index}")
+
+
+def _number(pod: log.Pod, annotation: str) -> int | None:
+    text = pod.annotations.get(annotation, "").strip()
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None

@@ -1,0 +1,236 @@
+"""A partition's state: one small entry for each pod, stage and index, owner and run.
+
+Deadlines are in *watched time*: a watcher's time less all its gaps so far. A gap then moves
+every deadline of that watcher at no cost.
+"""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from podwire.consumers.verdicts.facts import Warnings
+from podwire.schemas import log, status
+from podwire.tables import Store, Table
+
+
+class _Entry(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
+    pass
+
+
+class Timed(_Entry, kw_only=True):
+    """An entry of one run, with at most one deadline."""
+
+    key: str
+    watcher: str
+    due: int | None = None
+
+
+class Clock(_Entry, kw_only=True):
+    gaps: int = 0
+    gap_ended_at: int = 0
+    cluster_uid: str = ""
+
+
+class Verdict(_Entry, kw_only=True):
+    phase: status.StagePhase
+    rule: str
+    reason: str = ""
+    message: str = ""
+    failure: status.Failure | None = None
+
+    @property
+    def final(self) -> bool:
+        return self.phase in status.FINAL_PHASES
+
+
+class Attempt(Timed, kw_only=True):
+    """One pod. Until its first record arrives, it holds only warnings."""
+
+    last: msgspec.Raw = msgspec.Raw(b"null")  # A third of the size of the decoded record.
+    verdict: Verdict | None = None
+    epoch: int = 0
+    counted: bool = False  # Whether it counts towards its run's epoch.
+    stage: str = ""
+    number: int = 0
+    index: int = log.NO_INDEX
+    owner: str = ""
+    owner_uid: str = ""
+    outputs_from: str = ""
+    zone: str = ""
+    capacity: str = ""
+    warnings: Warnings | None = None
+    wait: str = ""
+    waiting_since: int = 0
+    outputs: dict[str, str] | None = None
+    exited: bool = False
+    gone: bool = False
+
+
+class Slot(_Entry, kw_only=True):
+    """The attempts at one stage and index, of which the latest decides."""
+
+    key: str
+    stage: str
+    attempts: int = 0
+    unreplaced: tuple[int, ...] = ()  # Failed attempts that no later pod has followed yet.
+    latest: tuple[int, int, str] = (0, 0, "")  # Its number, creation time and UID.
+    phase: status.StagePhase = "Pending"
+    for_good: bool = False
+    optional: bool = False
+    size: int = 0
+    min_successes: int | None = None
+    failure: status.Failure | None = None
+    failed_pod: str = ""
+    failed_at: int = 0
+
+
+class Tally(_Entry, kw_only=True):
+    """The slots of one stage, counted."""
+
+    optional: bool = False
+    size: int = 0
+    min_successes: int | None = None
+    seen: int = 0
+    unfinished: int = 0
+    succeeded: int = 0
+    lost: int = 0
+
+
+class OwnerState(Timed, kw_only=True):
+    said: log.Owner
+    ahead: bool = False
+    gone: bool = False
+    inferred: bool = False
+    missing_since: int | None = None
+
+    @property
+    def absent(self) -> bool:
+        return self.gone or self.missing_since is not None
+
+
+class Run(Timed, kw_only=True):
+    profile: str
+    time: int
+    started_at: int
+    epoch: int = 1
+    sequence: int = 0
+    labels: dict[str, str] = {}
+    phase: status.RunPhase = "Pending"
+    ended_by: status.Ground | None = None
+    reason: str = ""
+    message: str = ""
+    counts: dict[status.StagePhase, int] = {}
+    announced: bool = False
+    unpublished: bool = False  # Its counts changed since the last tick.
+    degraded: bool = False
+    pods: int = 0  # Entries that still refer to it, of any epoch.
+    owner: OwnerState | None = None
+    owner_uid: str = ""
+    former_owners: tuple[str, ...] = ()
+    declaration: str = ""
+    declared: dict[str, Tally] = {}
+    changed_at: int = 0  # Watched time of the latest change of a pod's phase.
+    boundary: int = 0  # A pod created from then on is new, and not one that a relist found.
+
+    def count(self, *phases: status.StagePhase) -> int:
+        return sum(self.counts.get(phase, 0) for phase in phases)
+
+    @property
+    def unfinished(self) -> int:
+        return self.count("Pending", "Running", "Stuck")
+
+
+class Action(Timed, kw_only=True):
+    """Something to do to the cluster, stored with the transaction that decided it."""
+
+    consumer: str
+    kind: str
+    subject: msgspec.Raw  # JSON that only its consumer reads.
+    armed: bool = False
+    held: bool = False
+    done: bool = False
+
+
+class Index(dict[str, set[str]]):
+    """Groups of entries. It is rebuilt on restore, so it is read in sorted order."""
+
+    def add(self, group: str, member: str) -> None:
+        self.setdefault(group, set()).add(member)
+
+    def discard(self, group: str, member: str) -> None:
+        if (members := self.get(group)) is not None:
+            members.discard(member)
+            if not members:
+                del self[group]
+
+    def members(self, group: str) -> list[str]:
+        return sorted(self.get(group, ()))
+
+
+def entry_id(key: str, name: str) -> str:
+    return f"{key}|{name}"
+
+
+class State(Store):
+    def __init__(self, stored: Mapping[bytes, bytes] | None = None) -> None:
+        self.positions = Table("position", int)
+        self.clocks = Table("clock", Clock)
+        self.attempts = Table("attempt", Attempt)
+        self.slots = Table("slot", Slot)
+        self.owners = Table("owner", OwnerState)
+        self.runs = Table("run", Run)
+        self.actions = Table("action", Action)
+        # At one instant, pods are judged before their runs.
+        self._timed: list[Table[Any]] = [self.attempts, self.owners, self.runs, self.actions]
+        self._ranks = {table.name: rank for rank, table in enumerate(self._timed)}
+        self._deadlines: dict[str, list[tuple[int, int, str]]] = {}
+        self.attempts_of_owner = Index()
+        self.slots_of_run = Index()
+        self.unpublished_runs = Index()  # By watcher.
+        super().__init__([self.positions, self.clocks, self.slots, *self._timed], stored)
+        self._rebuild()
+
+    def clock(self, watcher: str) -> Clock:
+        if watcher not in self.clocks:
+            self.clocks[watcher] = Clock()
+        return self.clocks[watcher]
+
+    def save(
+        self, table: Table[Any], name: str, entry: Timed, watcher: str, due: int | None
+    ) -> None:
+        """Store an entry, with its next deadline on that watcher's clock."""
+        if due is not None and (due, watcher) != (entry.due, entry.watcher):
+            deadline = (due, self._ranks[table.name], name)
+            heapq.heappush(self._deadlines.setdefault(watcher, []), deadline)
+        entry.due, entry.watcher = due, watcher
+        table.put(name, entry)
+
+    def due_by(self, watcher: str, watched_time: int) -> Iterator[tuple[int, str, Timed]]:
+        """Also yields deadlines that are set while it runs."""
+        deadlines = self._deadlines.setdefault(watcher, [])
+        while deadlines and deadlines[0][0] <= watched_time:
+            due, rank, name = heapq.heappop(deadlines)
+            entry = self._timed[rank].get(name)
+            if entry is not None and (entry.due, entry.watcher) == (due, watcher):
+                entry.due = None
+                self._timed[rank].put(name, entry)
+                yield due, name, entry
+
+    def _rebuild(self) -> None:
+        for rank, table in enumerate(self._timed):
+            for name, entry in table.items():
+                if entry.due is not None:
+                    self._deadlines.setdefault(entry.watcher, []).append((entry.due, rank, name))
+        for deadlines in self._deadlines.values():
+            heapq.heapify(deadlines)
+        for name, attempt in self.attempts.items():
+            attempt.last = attempt.last.copy()  # Lets go of the buffer that it was decoded from.
+            for owner in filter(None, (attempt.owner, attempt.outputs_from)):
+                self.attempts_of_owner.add(entry_id(attempt.key, owner), name)
+        for name, slot in self.slots.items():
+            self.slots_of_run.add(slot.key, name)
+        for key, run in self.runs.items():
+            if run.unpublished:
+                self.unpublished_runs.add(run.watcher, key)

@@ -1,0 +1,1 @@
+"""The pure rules: what the state of one pod means."""

@@ -1,0 +1,77 @@
+"""Which containers decide a stage, and which of their exits count."""
+
+from podwire.schemas import log
+from podwire.settings.profile import Profile
+from podwire.settings.values import matches_any
+
+_COORDINATOR = "podwire.dev/coordinator"
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_ENDED = ("Succeeded", "Failed")
+
+
+def deciding(pod: log.Pod, profile: Profile, helpers: tuple[str, ...]) -> list[log.Container]:
+    mains = [container for container in pod.containers if container.role == "main"]
+    if len(mains) < 2:
+        return mains
+    default = _DEFAULT_CONTAINER if profile.default_container_decides else ""
+    return (
+        _named(mains, pod.annotations.get(_COORDINATOR))
+        or _named(mains, pod.annotations.get(profile.deciding_annotation))
+        or _the_engines(mains, profile.deciding)
+        or _named(mains, pod.annotations.get(default))
+        or [container for container in mains if not matches_any(container.name, helpers)]
+        or mains
+    )
+
+
+def final_exit(pod: log.Pod, container: log.Container) -> log.Exit | None:
+    """How the container ended, if it will not run again."""
+    if container.state == "terminated":
+        ended = current_exit(container)
+        return ended if pod.phase in _ENDED or not will_restart(pod, container) else None
+    if pod.phase == "Failed" and container.state != "running":
+        return container.last_exit
+    return None
+
+
+def current_exit(container: log.Container) -> log.Exit:
+    return log.Exit(
+        container.exit_code,
+        container.reason,
+        container.message,
+        container.started_at,
+        container.finished_at,
+    )
+
+
+def will_restart(pod: log.Pod, container: log.Container, exit_code: int | None = None) -> bool:
+    code = container.exit_code if exit_code is None else exit_code
+    if pod.deletion_at:
+        return False
+    for rule in container.restart_rules:
+        if (code in rule.codes) == (rule.operator == "In"):
+            return True
+    policy = container.restart_policy or pod.restart_policy
+    if policy == "Always" and container.role != "init":
+        return True
+    return policy in ("Always", "OnFailure") and code != 0
+
+
+def still_running(pod: log.Pod) -> list[log.Container]:
+    if pod.phase in _ENDED:
+        return []
+    return [container for container in pod.containers if container.state == "running"]
+
+
+def _named(mains: list[log.Container], names: str | None) -> list[log.Container]:
+    if not names:
+        return []
+    wanted = {name.strip() for name in names.split(",")}
+    return [container for container in mains if container.name in wanted]
+
+
+def _the_engines(mains: list[log.Container], globs: list[str]) -> list[log.Container]:
+    """Nothing unless the first is there: Argo's `wait` cannot decide without `main`."""
+    if not any(matches_any(container.name, globs[:1]) for container in mains):
+        return []
+    return [container for container in mains if matches_any(container.name, globs)]

@@ -1,0 +1,65 @@
+"""What the rules take in, and what they give back."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from podwire import rules
+from podwire.schemas import log
+from podwire.schemas.status import StagePhase
+from podwire.settings.profile import Profile
+
+
+class Warnings(msgspec.Struct, gc=False, omit_defaults=True):
+    """What Events have said of a pod, and the pod itself may never show."""
+
+    evicted: str | None = None
+    evicted_at: int = 0
+    mount: str = ""
+    pull: str = ""
+
+
+class Stop(NamedTuple):
+    """An owner's reason to stop its pods. `ahead` means it may be logged before its own cause."""
+
+    intent: log.Intent = ""
+    owner: str = ""
+    since: int = 0
+    deadline_at: int = 0
+    ahead: bool = False
+
+
+class Subject(NamedTuple):
+    """A pod, with all that is known around it."""
+
+    pod: log.Pod
+    profile: Profile
+    deciding: list[log.Container]
+    helpers: tuple[str, ...]
+    deleted: bool
+    warnings: Warnings
+    stop: Stop
+
+
+class Finding(NamedTuple):
+    """With a rule, it is a failure: a final one, or one that is waiting out its grace period."""
+
+    phase: StagePhase
+    basis: str
+    rule: rules.Rule | None = None
+    reason: str = ""
+    message: str = ""
+    container: log.Container | None = None
+    exit_code: int | None = None
+    wait: str = ""  # Names the state whose age the grace period measures.
+    recheck_at: int = 0
+
+
+def failure(
+    rule: rules.Rule,
+    reason: str,
+    message: str,
+    container: log.Container | None = None,
+    exit_code: int | None = None,
+) -> Finding:
+    return Finding("Failed", rule.name, rule, reason or rule.code, message, container, exit_code)

@@ -1,0 +1,65 @@
+"""Reads a stage's outputs. Text that is not outputs is passed over, and the verdict stands."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from podwire.schemas import log
+from podwire.settings.profile import Profile
+
+MAX_OUTPUTS = 1000
+
+_ANNOTATION = "podwire.dev/outputs"
+# Tekton's entry types other than a task's result, as numbers and as older pods name them.
+_NOT_RESULTS = (2, 3, 4, 5, 6, "InternalTektonResult", "PipelineResourceResult", "StepResult")
+_NOT_PARAMETERS = ("artifacts", "exitCode")
+
+
+def of(pod: log.Pod, profile: Profile, deciding: list[log.Container], held: str) -> dict[str, str]:
+    """`held` is from the engine's own outputs object. Later sources win."""
+    found: dict[str, str] = {}
+    for text in (held, pod.annotations.get(profile.outputs_annotation)):
+        if text:
+            found.update(_entries(_flattened(_parse(text))))
+    messages = [container.message for container in deciding if container.state == "terminated"]
+    for text in (pod.annotations.get(_ANNOTATION), *messages):
+        if text:
+            found.update(_entries(_parse(text)))
+    return found if len(found) <= MAX_OUTPUTS else dict(list(found.items())[:MAX_OUTPUTS])
+
+
+def _parse(text: str) -> Any:
+    try:
+        return orjson.loads(text.lstrip("\ufeff"))
+    except orjson.JSONDecodeError:
+        return None
+
+
+def _flattened(value: Any) -> Any:
+    """Argo keeps a list of named `parameters` beside a script's `result`."""
+    if not isinstance(value, dict):
+        return value
+    flat = {key: item for key, item in value.items() if key not in _NOT_PARAMETERS}
+    if isinstance(flat.get("parameters"), list):
+        for parameter in flat.pop("parameters"):
+            if isinstance(parameter, dict) and "name" in parameter and "value" in parameter:
+                flat[str(parameter["name"])] = parameter["value"]
+    return flat
+
+
+def _entries(value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        yield from ((key, _as_text(item)) for key, item in value.items())
+    elif isinstance(value, list):
+        for entry in value:
+            named = isinstance(entry, dict) and isinstance(entry.get("key"), str)
+            if named and entry.get("type") not in _NOT_RESULTS:
+                yield entry["key"], _as_text(entry.get("value", ""))
+
+
+def _as_text(value: Any) -> str:
+    try:
+        return value if isinstance(value, str) else orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:
+        return "[nested too deeply]"

@@ -1,0 +1,55 @@
+"""Lays the user's settings over what the built-in rules found."""
+
+import dataclasses
+
+from podwire import rules
+from podwire.consumers.verdicts.facts import Finding, Subject
+from podwire.settings.model import Match, RuleSettings
+
+
+def rule_for(finding: Finding, subject: Subject, engine: str, settings: RuleSettings) -> rules.Rule:
+    """The finding's rule, changed by the settings and then by the first custom rule to match."""
+    rule = finding.rule
+    assert rule
+    exited = rule.name in ("exit-code", "crash-loop")
+    if exited and finding.exit_code in settings.retryable_exit_codes:
+        rule = dataclasses.replace(rules.BY_NAME["retryable-exit-code"], code=rule.code)
+    timed_as = "crash-loop" if finding.wait == "crash" else finding.basis
+    if (grace := settings.grace.get(timed_as)) is not None:
+        rule = dataclasses.replace(rule, grace=grace)
+    for custom in settings.custom:
+        if _matches(custom.match, finding, rule, subject, engine):
+            return dataclasses.replace(
+                rule,
+                name=custom.name,
+                retryable=rule.retryable if custom.retryable is None else custom.retryable,
+                blame=custom.blame or rule.blame,
+                grace=rule.grace if custom.grace is None else custom.grace,
+                hint=_hint(custom.hint, custom.name, rule, custom.retryable),
+            )
+    return rule
+
+
+def _hint(given: str | None, name: str, rule: rules.Rule, retryable: bool | None) -> str:
+    if given is not None:
+        return given.replace("{", "{{").replace("}", "}}")
+    if retryable is None or retryable == rule.retryable:
+        return rule.hint
+    return f"The rule {name} marks this as {'worth' if retryable else 'not worth'} a retry."
+
+
+def _matches(
+    match: Match, finding: Finding, rule: rules.Rule, subject: Subject, engine: str
+) -> bool:
+    codes = [match.exit_code] if isinstance(match.exit_code, int) else match.exit_code
+    container = finding.container.name if finding.container else ""
+    return (
+        match.engine in (None, engine)
+        and match.namespace in (None, subject.pod.namespace)
+        and match.container in (None, container)
+        and match.code in (None, rule.code)
+        and (codes is None or finding.exit_code in codes)
+        and (match.labels is None or match.labels.matches(subject.pod.labels))
+        and (match.reason is None or match.reason.extract(finding.reason) is not None)
+        and (match.message is None or match.message.extract(finding.message) is not None)
+    )

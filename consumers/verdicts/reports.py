@@ -1,0 +1,101 @@
+"""Fills in a failure: its hint, and what an on-call engineer asks first."""
+
+import string
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from podwire import rules, times
+from podwire.consumers.verdicts.facts import Finding, Subject
+from podwire.schemas import log, status
+from podwire.settings.model import LogLinkTemplate
+
+
+def of_pod(
+    finding: Finding,
+    rule: rules.Rule,
+    subject: Subject,
+    *,
+    record: log.PodChange,
+    key: log.RunKey,
+    stage: str,
+    now: int,
+    links: Sequence[LogLinkTemplate],
+) -> status.Failure:
+    pod = subject.pod
+    container = finding.container or next(iter(subject.deciding), log.Container())
+    names = {"namespace": pod.namespace, "pod": pod.name, "container": container.name}
+    hint = rule.hint.format(
+        **names,
+        node=pod.node or "(none)",
+        image=container.image or "the image",
+        memory=container.limits.get("memory", "none"),
+    )
+    end = container.finished_at or now
+    names |= {"cluster": key.cluster, "run": key.run, "stage": stage}
+    names |= {"pod_uid": pod.uid, "node": pod.node}
+    return status.Failure(
+        code=rule.code,
+        rule=rule.name,
+        retryable=rule.retryable,
+        blame=rule.blame,
+        may_still_run=may_still_run(subject, finding),
+        container=finding.container.name if finding.container else None,
+        exit_code=finding.exit_code,
+        reason=finding.reason,
+        message=finding.message,
+        hint=hint,
+        node=pod.node or None,
+        zone=record.zone or None,
+        capacity=record.capacity or None,
+        image=container.image or None,
+        limits=container.limits,
+        log_links=[_link(link, names, pod.started_at or pod.created_at, end) for link in links],
+        **_durations(record, container, end),
+    )
+
+
+def of_run(rule_name: str, reason: str, message: str) -> status.Failure:
+    """For a run that failed though none of its pods did."""
+    rule = rules.BY_NAME[rule_name]
+    return status.Failure(
+        code=rule.code,
+        rule=rule.name,
+        retryable=rule.retryable,
+        blame=rule.blame,
+        reason=reason or rule.code,
+        message=message,
+        hint=rule.hint,
+    )
+
+
+def may_still_run(subject: Subject, finding: Finding) -> bool:
+    pod = subject.pod
+    if finding.phase != "Failed":
+        return True
+    if any(container.state == "running" for container in subject.deciding):
+        return True
+    # A kubelet that has not yet heard of a deletion can still start the containers.
+    ran_its_course = finding.exit_code is not None or pod.phase in ("Succeeded", "Failed")
+    return bool(pod.node) and not ran_its_course
+
+
+def _durations(record: log.PodChange, container: log.Container, end: int) -> dict[str, Any]:
+    pod = record.pod
+    bound = record.scheduled_at or pod.started_at or (pod.created_at if pod.node else 0)
+    started = max(container.started_at, 0)
+    spans = {
+        "queued_seconds": (pod.created_at, bound or end),
+        "starting_seconds": (bound, started or end),
+        "running_seconds": (started, end),
+    }
+    return {name: max(to - at, 0) / 1000 if at else None for name, (at, to) in spans.items()}
+
+
+def _link(template: LogLinkTemplate, names: dict[str, str], start: int, end: int) -> status.LogLink:
+    fields = dict(names)
+    for name, instant in (("start", start), ("end", end)):
+        fields[name] = times.format_instant(instant)
+        fields[f"{name}_ms"], fields[f"{name}_unix"] = str(instant), str(instant // 1000)
+    quoted = {name: quote(value, safe="") for name, value in fields.items()}
+    return status.LogLink(name=template.name, url=string.Template(template.url).substitute(quoted))

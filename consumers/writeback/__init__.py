@@ -1,0 +1,1 @@
+"""The `writeback` consumer: writes stage status and outputs into Cyclone WorkflowRuns."""

@@ -1,0 +1,87 @@
+"""Decides from the log what Cyclone's own pod handler would write for a stage."""
+
+import msgspec
+
+from podwire import rules, times
+from podwire.consumers.tracking.context import Outcome, Sighting, View
+from podwire.consumers.tracking.state import Action, Verdict, entry_id
+from podwire.schemas import log
+
+
+class Update(msgspec.Struct):
+    """With no phase, only the outputs are written."""
+
+    namespace: str
+    workflow_run: str
+    owner_uid: str
+    stage: str
+    pod: str
+    pod_namespace: str
+    pod_uid: str
+    pod_created_at: int
+    time: str
+    outputs: dict[str, str]
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+    only_if_pod_is_gone: bool = False
+
+
+class WritebackView(View):
+    name = "writeback"
+
+    def stage_changed(self, sighting: Sighting, before: Verdict | None) -> None:
+        attempt, pod = sighting.attempt, sighting.subject.pod
+        kind, _, workflow_run = attempt.owner.partition("/")
+        if kind != "WorkflowRun" or not pod.stage:
+            return
+        update = Update(
+            log.RunKey.parse(attempt.key).namespace,
+            workflow_run,
+            attempt.owner_uid,
+            attempt.stage,
+            pod.name,
+            pod.namespace,
+            pod.uid,
+            pod.created_at,
+            times.format_instant(self.context.now)[:19] + "Z",
+            attempt.outputs or {},
+            *_status(sighting),
+            only_if_pod_is_gone=sighting.verdict.phase == "Unknown",
+        )
+        name, actions = entry_id(self.name, sighting.id), self.context.state.actions
+        if not update.phase and not update.outputs:
+            actions.drop(name)
+            return
+        subject = msgspec.Raw(msgspec.json.encode(update))
+        action = Action(
+            key=attempt.key,
+            watcher=attempt.watcher,
+            consumer=self.name,
+            kind="stage",
+            subject=subject,
+            armed=True,
+        )
+        actions.put(name, action)
+
+    def action_ended(self, name: str, action: Action, outcome: Outcome) -> None:
+        self.context.state.actions.drop(name)
+
+
+def _status(sighting: Sighting) -> tuple[str, str, str]:
+    """Phase, reason and message. A stuck pod may recover, and Cyclone never revises a failure."""
+    verdict, subject = sighting.verdict, sighting.subject
+    if verdict.phase == "Succeeded":
+        if subject.pod.phase == "Succeeded":
+            return "Succeeded", "PodSucceed", ""
+        return "Succeeded", "CoordinatorCompleted", "Coordinator completed"
+    if verdict.phase not in ("Failed", "Unknown") or verdict.failure is None:
+        return "", "", ""
+    rule = rules.BY_NAME.get(verdict.rule)
+    by_its_exit = rule is not None and rule.group is rules.Group.EXIT
+    if (sighting.attempt.gone or subject.pod.deletion_at) and not by_its_exit:
+        return "Failed", "PodDeleted", ""
+    if subject.pod.phase == "Failed":
+        return "Failed", "PodFailed", ""
+    at_fault = [c for c in subject.pod.containers if c.name == verdict.failure.container]
+    return "Failed", verdict.reason, at_fault[0].message if at_fault else verdict.message
