@@ -1,0 +1,92 @@
+"""`replay`, `explain` and `record`: the commands that look into history."""
+
+import click
+
+from podwire.cli import options
+from podwire.cli.options import Invocation
+
+_from_file = click.option(
+    "--from", "path", metavar="FILE", help="Read this recording, `demo` or `-`, and not the bus."
+)
+
+
+@options.command("bus", "runs")
+@click.argument("path", required=False, metavar="[FILE]")
+@click.option("--run", help="Only this run.")
+@options.since
+@click.option(
+    "--until", type=options.instant_or_age, metavar="TIME", help="Up to just before this time."
+)
+@options.now
+@click.option("--diff", is_flag=True, help="List the verdicts that would change; exit 1 if any.")
+@click.option(
+    "--against",
+    metavar="FILE",
+    help="For --diff: other settings, or the output of an earlier `replay -o json`.  "
+    "[default: what was published; for a FILE, the default settings]",
+)
+@options.output("wide")
+def replay(
+    invocation: Invocation,
+    path: str | None,
+    run: str | None,
+    since: int | None,
+    until: int | None,
+    now: int | None,
+    diff: bool,
+    against: str | None,
+    output: str,
+) -> int:
+    """Derive status again, from a recording or from the log. It takes no action."""
+    from podwire.cli import replaying
+    from podwire.cli.source import Source
+
+    source = Source(invocation, path, run, now=now, until=until)
+    if diff or against:
+        return replaying.print_differences(source, against, since, output)
+    replaying.print_derived(source, since, output)
+    return 0
+
+
+@options.command("bus", "runs")
+@click.argument("name", required=False, metavar="[RUN | POD]")
+@_from_file
+@options.now
+@options.output()
+def explain(
+    invocation: Invocation, name: str | None, path: str | None, now: int | None, output: str
+) -> None:
+    """Show why a run or a pod stands as it does, and what to do next.
+
+    \b
+    kubectl get pod NAME -o json | podwire explain --from -
+    """
+    from podwire.cli import explaining
+    from podwire.cli.source import Source
+
+    if not name and not path:
+        raise click.UsageError("Give a run's or a pod's name, or --from.")
+    explaining.print_explanations(Source(invocation, path, name, now=now), output)
+
+
+@options.command("bus", "cluster", "runs")
+@click.argument("run", required=False)
+@_from_file
+@click.option("--duration", type=options.duration, metavar="DURATION", help="Stop after this long.")
+def record(
+    invocation: Invocation, run: str | None, path: str | None, duration: float | None
+) -> None:
+    """Print a recording of one run from the log, or of the cluster from now on.
+
+    It holds no env values and no arguments, and only the labels and annotations that podwire reads.
+    """
+    from podwire.cli import recording
+    from podwire.cli.source import Source
+
+    if run or path:
+        recording.print_excerpt(Source(invocation, path, run))
+    else:
+        recording.print_live(invocation, duration)
+
+
+COMMANDS = (replay, explain, record)

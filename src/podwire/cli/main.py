@@ -1,0 +1,64 @@
+"""The entry point: the commands, and how errors become one line and an exit code."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from podwire.cli import debug_commands, read_commands, role_commands, terminal
+from podwire.errors import PodwireError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="podwire", message="podwire %(version)s")
+def podwire() -> None:
+    """Trustworthy workflow status from what happens to Kubernetes pods.
+
+    To see it work with no cluster: podwire up --from demo
+    """
+
+
+for _module in (role_commands, read_commands, debug_commands):
+    for _command in _module.COMMANDS:
+        podwire.add_command(_command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, terminal.exit_on_signal)
+    signal.signal(signal.SIGINT, terminal.exit_on_signal)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    terminal.prepare()
+    try:
+        code = podwire.main(_command_first(list(arguments)), "podwire", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "podwire"
+        terminal.note(f"{' '.join(error.format_message().split())} See `{command} --help`.")
+        return error.exit_code
+    except PodwireError as error:
+        terminal.note(str(error))
+        return error.exit_code
+    return int(code or 0)
+
+
+def _command_first(arguments: list[str]) -> list[str]:
+    """Flags may stand before the command too, as with kubectl."""
+    takes_a_value = {
+        name
+        for command in podwire.commands.values()
+        for option in command.params
+        if isinstance(option, click.Option) and not option.is_flag and not option.count
+        for name in option.opts
+    }
+    position = 0
+    while position < len(arguments) and arguments[position].startswith("-"):
+        position += 2 if arguments[position] in takes_a_value else 1
+    if position >= len(arguments):
+        return arguments
+    return [arguments[position], *arguments[:position], *arguments[position + 1 :]]

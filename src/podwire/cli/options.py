@@ -1,0 +1,169 @@
+"""The flags that every command takes, and the settings that they lead to."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from podwire import times
+from podwire.errors import BadInput
+
+if TYPE_CHECKING:
+    from podwire.bus.base import Bus
+    from podwire.kube.api import Api
+    from podwire.queries import RunFilter
+    from podwire.settings.model import Settings
+
+Topic = Literal["bus", "cluster", "runs"]
+
+# Flags, their setting, the commands whose help shows them, and what click needs besides.
+_SHARED: list[tuple[str, str, set[Topic], dict[str, Any]]] = [
+    ("-n --namespace", "watcher.namespaces", {"cluster", "runs"},
+     {"multiple": True, "help": "Only this namespace; may be repeated."}),
+    ("-A --all-namespaces", "", {"cluster", "runs"},
+     {"is_flag": True, "help": "Every namespace, whatever the settings say."}),
+    ("-l --selector", "watcher.selector", {"cluster", "runs"}, {"help": "A label selector."}),
+    ("--engine", "", {"runs"}, {"help": "Only this engine's runs."}),
+    ("--all-pods", "watcher.all_pods", {"cluster"},
+     {"is_flag": True, "help": "Also watch pods that no engine claims."}),
+    ("--kubeconfig", "kubeconfig", {"cluster"}, {"metavar": "FILE", "help": "As for kubectl."}),
+    ("--context", "context", {"cluster"}, {"help": "As for kubectl."}),
+    ("--cluster-name", "cluster", {"cluster", "runs"}, {"help": "The cluster's name in keys."}),
+    ("-b --brokers", "bus.brokers", {"bus"},
+     {"metavar": "HOST:PORT", "help": "Kafka brokers. Without them, the embedded bus is used."}),
+    ("-X --property", "", {"bus"},
+     {"multiple": True, "metavar": "NAME=VALUE", "help": "A librdkafka property."}),
+    ("-F --properties-file", "bus.properties_file", {"bus"},
+     {"metavar": "FILE", "help": "A file of librdkafka properties."}),
+    ("--prefix", "bus.prefix", {"bus"}, {"help": "Of topics and groups.  [default: podwire.]"}),
+    ("--data-dir", "bus.data_dir", {"bus"}, {"metavar": "DIR", "help": "Of the embedded bus."}),
+    ("--config", "", {"bus", "cluster", "runs"}, {"metavar": "FILE", "help": "The settings."}),
+    ("-v --verbose", "", {"bus", "cluster", "runs"}, {"is_flag": True, "help": "Log more."}),
+]  # fmt: skip
+
+
+class Invocation:
+    """One run of a command. Its settings are checked before anything else happens."""
+
+    def __init__(self, flags: dict[str, Any]) -> None:
+        self._flags = flags
+        if flags["verbose"]:
+            logging.getLogger("podwire").setLevel(logging.DEBUG)
+        self.settings = self.settings_from(flags["config"], os.environ)
+
+    def settings_from(self, file: str | None, environment: Any = None) -> Settings:
+        from podwire.settings import loading
+
+        given: dict[tuple[str | int, ...], tuple[str, Any]] = {}
+        for names, setting, _, _ in _SHARED:
+            value = self._flags[_parameter(names)]
+            if setting and value not in (None, (), False):
+                if isinstance(value, tuple):
+                    value = [item for listed in value for item in listed.split(",")]
+                given[tuple(setting.split("."))] = (names.split()[0], value)
+        if self._flags["all_namespaces"]:
+            given["watcher", "namespaces"] = ("-A", [])
+        for assignment in self._flags["property"]:
+            name, equals, value = assignment.partition("=")
+            if not equals:
+                raise BadInput("-X takes a librdkafka property as NAME=VALUE")
+            given["bus", "properties", name] = ("-X", value)
+        return loading.load(file, environment, given)
+
+    def bus(self) -> Bus:
+        from podwire import bus
+
+        return bus.connect(self.settings.bus)
+
+    def api(self) -> Api:
+        from podwire.kube.api import Api
+
+        return Api(self.settings.kubeconfig, self.settings.context)
+
+    def run_filter(self, run: str | None, *, by_labels: bool = True) -> RunFilter:
+        """The watcher's own selector is for pods, so only `-l` filters runs."""
+        from podwire.queries import RunFilter
+        from podwire.settings.values import Selector
+
+        watcher = self.settings.watcher
+        labels = Selector((by_labels and self._flags["selector"]) or "")
+        namespaces = watcher.namespaces
+        if namespaces and not self._flags["namespace"]:
+            namespaces = [*namespaces, *watcher.owner_namespaces]
+        return RunFilter(
+            run or "",
+            tuple(namespaces),
+            self._flags["engine"] or "",
+            self._flags["cluster_name"] or "",
+            labels,
+        )
+
+
+def command(*topics: Topic) -> Callable[[Callable[..., int | None]], click.Command]:
+    """A command that takes every shared flag, and whose function gets an Invocation first."""
+
+    def build(function: Callable[..., int | None]) -> click.Command:
+        @functools.wraps(function)
+        def invoke(**values: Any) -> int | None:
+            flags = {_parameter(names): values.pop(_parameter(names)) for names, *_ in _SHARED}
+            return function(Invocation(flags), **values)
+
+        built = click.command()(invoke)
+        for names, _, shown_for, details in _SHARED:
+            hidden = shown_for.isdisjoint(topics)
+            built.params.append(click.Option(names.split(), hidden=hidden, **details))
+        return built
+
+    return build
+
+
+def _parameter(names: str) -> str:
+    return names.split()[-1].removeprefix("--").replace("-", "_")
+
+
+def output(*formats: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    choices = click.Choice(["table", *formats, "json"])
+    return click.option(
+        "-o", "--output", type=choices, default="table", envvar="PODWIRE_OUTPUT", help="The format."
+    )
+
+
+def duration(text: str) -> float:
+    """In seconds."""
+    return times.parse_duration(text) / 1000
+
+
+def instant(text: str) -> int:
+    try:
+        return times.parse_instant(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not an RFC 3339 time, like 2026-01-31T12:00:00Z.") from None
+
+
+def instant_or_age(text: str) -> int:
+    try:
+        return times.now() - times.parse_duration(text)
+    except ValueError:
+        try:
+            return instant(text)
+        except ValueError:
+            raise ValueError(f"{text!r} is neither an age like 2h nor an RFC 3339 time.") from None
+
+
+now = click.option(
+    "--now",
+    type=instant,
+    metavar="TIME",
+    help="Move the clock on to this time after the last event.",
+)
+since = click.option(
+    "--since",
+    type=instant_or_age,
+    metavar="TIME",
+    help="From this RFC 3339 time, or this long ago.",
+)

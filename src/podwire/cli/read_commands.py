@@ -1,0 +1,133 @@
+"""`get`, `watch`, `wait` and `tail`: the commands that read published status."""
+
+import sys
+
+import click
+
+from podwire import times
+from podwire.cli import options, terminal
+from podwire.cli.options import Invocation
+from podwire.errors import BadInput
+
+
+@options.command("bus", "runs")
+@click.argument("run", required=False)
+@click.option("--stages", is_flag=True, help="With -o json, also print the run's stage attempts.")
+@options.output("wide")
+def get(invocation: Invocation, run: str | None, stages: bool, output: str) -> None:
+    """Show every run, or one run and its stages."""
+    from podwire import queries
+    from podwire.cli import tables
+
+    bus = invocation.bus()
+    runs = queries.current_runs(bus, invocation.run_filter(run))
+    if not runs:
+        if run:
+            raise BadInput(f"no run {run!r} on {bus.description}: `podwire get` lists the runs")
+        terminal.note(f"no runs on {bus.description}")
+        return
+    tables.print_runs(runs, output)
+    if run and len(runs) == 1 and (stages or output != "json"):
+        key, current = queries.only_run(runs)
+        attempts = queries.current_stages(bus, key, current.epoch)
+        if output == "json":
+            for attempt in attempts:
+                tables.print_record(key, attempt, output)
+        elif attempts:
+            terminal.write("\n" + tables.stages(attempts, wide=output == "wide"))
+        if current.failure and output != "json":
+            terminal.write("\n" + terminal.safe(current.failure.hint))
+
+
+@options.command("bus", "runs")
+@click.argument("run", required=False)
+@options.output("wide")
+def watch(invocation: Invocation, run: str | None, output: str) -> None:
+    """Follow every run, or one run until it ends."""
+    with terminal.stop_on_signal() as stop:
+        from podwire import queries
+        from podwire.cli import live, tables
+        from podwire.schemas import status, topics
+
+        def is_done(runs: dict[str, status.WorkflowStatus]) -> bool:
+            ended = run and runs and all(current.ended_by for current in runs.values())
+            return stop.is_set() or bool(ended and follower.caught_up)
+
+        bus, wanted = invocation.bus(), invocation.run_filter(run)
+        with queries.Follower(bus, topics.WORKFLOW_STATUS, wanted) as follower:
+            runs = live.follow_runs(follower, output, is_done)
+        if run and runs and output != "json" and sys.stdout.isatty():
+            tables.print_runs(runs, output)
+
+
+@options.command("bus", "runs")
+@click.argument("run")
+@click.option("--timeout", type=options.duration, metavar="DURATION", help="Give up, and exit 124.")
+@options.since
+@options.output()
+def wait(
+    invocation: Invocation, run: str, timeout: float | None, since: int | None, output: str
+) -> int:
+    """Wait for a run to end. Exits 0 if it succeeded, and 1 if not.
+
+    Where a name is used again, --since passes over the endings of earlier runs.
+    """
+    from podwire import queries
+    from podwire.cli import tables
+
+    key, ending = queries.wait_for_ending(
+        invocation.bus(), invocation.run_filter(run), timeout, since
+    )
+    tables.print_record(key, ending, output)
+    return 0 if ending.phase == "Succeeded" else 1
+
+
+@options.command("bus", "runs")
+@click.argument("topic")
+@click.option("--run", help="Only this run's records.")
+@options.since
+@click.option(
+    "--offset", type=click.Choice(["beginning", "end"]), default="beginning", help="Where to start."
+)
+@click.option("-e", "--no-follow", is_flag=True, help="Exit at the end of the topic.")
+@click.option("-c", "--count", type=click.IntRange(1), metavar="N", help="Exit after N records.")
+@options.output()
+def tail(
+    invocation: Invocation,
+    topic: str,
+    run: str | None,
+    since: int | None,
+    offset: str,
+    no_follow: bool,
+    count: int | None,
+    output: str,
+) -> None:
+    """Print a topic's records, and those that follow."""
+    with terminal.stop_on_signal() as stop:
+        from podwire import queries
+        from podwire.cli import tables
+        from podwire.schemas import log, topics
+        from podwire.settings.model import unknown
+
+        name = (
+            topic if topic in topics.PUBLIC else topic.removeprefix(invocation.settings.bus.prefix)
+        )
+        if name not in topics.PUBLIC:
+            raise BadInput(unknown("topic", topic, topics.PUBLIC))
+        start = times.now() if offset == "end" else since
+        bus, printed = invocation.bus(), 0
+        if not bus.partitions(topics.PUBLIC[name]):
+            terminal.note(f"there is no {name} on {bus.description} yet")
+        with queries.Follower(
+            bus, topics.PUBLIC[name], invocation.run_filter(run), start
+        ) as follower:
+            while not stop.is_set() and not (no_follow and follower.caught_up):
+                for key, record in follower.poll():
+                    if output == "json" or not isinstance(record, log.Tick):
+                        tables.print_record(key, record, output)
+                        printed += 1
+                    if printed == count:
+                        return
+
+
+COMMANDS = (get, watch, wait, tail)

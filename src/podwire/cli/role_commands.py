@@ -1,0 +1,68 @@
+"""`up`, `watcher` and `consumer`: the commands that run the pipeline."""
+
+import functools
+
+import click
+
+from podwire.cli import options, terminal
+from podwire.cli.options import Invocation
+
+
+@options.command("bus", "cluster")
+@click.option("--from", "path", metavar="FILE", help="Play this recording, or `demo`, and exit.")
+@options.now
+@click.option(
+    "--speed", type=click.FloatRange(0), metavar="N", help="Play it N times as fast as it ran."
+)
+@click.option("--with", "extra", multiple=True, metavar="NAME", help="Also run this consumer.")
+@options.output("wide")
+def up(
+    invocation: Invocation,
+    path: str | None,
+    now: int | None,
+    speed: float | None,
+    extra: tuple[str, ...],
+    output: str,
+) -> None:
+    """Run the watcher and the consumers in one process, with a live table."""
+    from podwire.cli import roles, together
+    from podwire.consumers import registry
+
+    consumers = roles.consumers_named([*(c.view.name for c in registry.STANDARD), *extra])
+    if path:
+        together.from_recording(invocation, consumers, path, now, speed, output)
+    elif now is not None or speed is not None:
+        raise click.UsageError("--now and --speed go with --from.")
+    else:
+        together.from_cluster(invocation, consumers, output)
+
+
+@options.command("bus", "cluster")
+def watcher(invocation: Invocation) -> None:
+    """Stream a cluster's pod events onto the bus."""
+    with terminal.stop_on_signal() as stop:
+        from podwire.cli.roles import Roles
+        from podwire.watcher import loop
+
+        api, bus = invocation.api(), invocation.bus()
+        with Roles(stop) as roles:
+            roles.start(functools.partial(loop.run, invocation.settings, api, bus))
+            stop.wait()
+
+
+@options.command("bus", "cluster")
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+def consumer(invocation: Invocation, names: tuple[str, ...]) -> None:
+    """Run consumers: status, completion, failures, cleanup, writeback."""
+    with terminal.stop_on_signal() as stop:
+        from podwire.cli.roles import Roles, consumers_named
+
+        settings, consumers = invocation.settings, consumers_named(names)
+        api = invocation.api() if any(chosen.acts(settings) for chosen in consumers) else None
+        bus = invocation.bus()
+        with Roles(stop) as roles:
+            roles.start_consumers(consumers, settings, bus, api)
+            stop.wait()
+
+
+COMMANDS = (up, watcher, consumer)

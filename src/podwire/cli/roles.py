@@ -1,0 +1,61 @@
+"""Runs roles on threads of one process. The first to fail stops them all."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from types import TracebackType
+
+from podwire.bus.base import Bus, Stopping
+from podwire.consumers import loop, registry
+from podwire.errors import BadInput
+from podwire.kube.api import Api
+from podwire.settings.model import Settings, unknown
+
+_STOP_SECONDS = 8
+
+
+class Roles:
+    def __init__(self, stop: threading.Event) -> None:
+        self._stop = stop
+        self._threads: list[threading.Thread] = []
+        self._errors: list[BaseException] = []
+
+    def start(self, role: Callable[[threading.Event], None]) -> threading.Thread:
+        thread = threading.Thread(target=self._run, args=[role], daemon=True)
+        self._threads.append(thread)
+        thread.start()
+        return thread
+
+    def start_consumers(
+        self, consumers: Sequence[registry.Consumer], settings: Settings, bus: Bus, api: Api | None
+    ) -> None:
+        for consumer in consumers:
+            self.start(functools.partial(loop.run, consumer, settings, bus, api))
+
+    def __enter__(self) -> "Roles":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        self._stop.set()
+        for thread in self._threads:
+            thread.join(_STOP_SECONDS / len(self._threads) if self._errors else _STOP_SECONDS)
+        if self._errors and kind is None:
+            raise self._errors[0]
+
+    def _run(self, role: Callable[[threading.Event], None]) -> None:
+        try:
+            role(self._stop)
+        except Stopping:
+            pass
+        except BaseException as error:
+            self._errors.append(error)
+            self._stop.set()
+
+
+def consumers_named(names: Sequence[str]) -> list[registry.Consumer]:
+    for name in names:
+        if name not in registry.CONSUMERS:
+            raise BadInput(unknown("consumer", name, registry.CONSUMERS))
+    return [registry.CONSUMERS[name] for name in dict.fromkeys(names)]

@@ -1,0 +1,149 @@
+"""Records as tables and lines, for people."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+import click
+
+from podwire import times
+from podwire.cli import terminal
+from podwire.cli.terminal import safe
+from podwire.replay import timeline
+from podwire.schemas import codec, log, status
+
+_COLOURS = {
+    "Succeeded": "green",
+    "Failed": "red",
+    "Stuck": "yellow",
+    "Unknown": "yellow",
+    "Running": "cyan",
+    "Cancelled": "magenta",
+}
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
+def coloured(text: str, phase: str) -> str:
+    return click.style(text, fg=_COLOURS[phase]) if phase in _COLOURS and wants_colour() else text
+
+
+def render(header: Sequence[str], rows: Iterable[Sequence[object]], *, fit: bool = True) -> str:
+    """As kubectl lays tables out. On a terminal, the last column is cut to fit."""
+    cells = [list(header), *([safe(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths[-1] = 0
+    room = shutil.get_terminal_size().columns - sum(widths) - 2 * (len(widths) - 1)
+    lines = []
+    for row in cells:
+        if fit and sys.stdout.isatty() and len(row[-1]) > max(room, 20):
+            row[-1] = row[-1][: max(room, 20) - 1] + "…"
+        padded = (
+            coloured(cell.ljust(width), cell) for cell, width in zip(row, widths, strict=True)
+        )
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
+
+
+def runs(records: Mapping[str, status.WorkflowStatus], *, wide: bool = False) -> str:
+    header = ["NAMESPACE", "ENGINE", "RUN", "PHASE", "ENDED BY", "PODS", "TOOK", "REASON"]
+    listed = sorted(records.values(), key=lambda run: (run.cluster, run.namespace, run.run))
+    with_cluster = wide or len({run.cluster for run in listed}) > 1
+    rows = []
+    for run in listed:
+        took = times.from_datetime(run.time) - times.from_datetime(run.started_at)
+        row = [run.namespace, run.engine, run.run, run.phase, run.ended_by or "-", _pods(run)]
+        row += [times.format_duration(took) if run.ended_by else "-", _run_reason(run)]
+        more = [run.epoch, stamp(run.time), run.message] if wide else []
+        rows.append([*[run.cluster] * with_cluster, *row, *more])
+    extra = ["EPOCH", "UPDATED", "MESSAGE"] if wide else []
+    return render([*["CLUSTER"] * with_cluster, *header, *extra], rows, fit=not wide)
+
+
+def stages(records: Iterable[status.StageStatus], *, wide: bool = False) -> str:
+    rows = [
+        [
+            *(stage.stage, "-" if stage.index is None else stage.index, stage.attempt),
+            *(stage.pod, stage.phase, _stage_detail(stage)),
+        ]
+        for stage in records
+    ]
+    return render(["STAGE", "INDEX", "ATTEMPT", "POD", "PHASE", "DETAIL"], rows, fit=not wide)
+
+
+def line(key: str, record: object) -> str:
+    """Any record of any topic."""
+    phase = getattr(record, "phase", "")
+    match record:
+        case status.WorkflowStatus():
+            ground = f" by {record.ended_by}" if record.ended_by else ""
+            epoch = f"  epoch {record.epoch}" if record.epoch > 1 else ""
+            text = f"{phase}{ground}{epoch}  {_pods(record)}  {_run_reason(record)}"
+        case status.StageStatus():
+            text = f"{record.pod}  {phase}  {_stage_detail(record)}"
+        case status.StageFailure():
+            text = f"{record.pod}  {phase}  {verdict(record.failure)}  {record.failure.hint}"
+        case status.Completion():
+            result = "succeeded" if record.succeeded else "failed"
+            running = f"; still running: {', '.join(record.still_running)}"
+            text = (
+                f"{record.pod}  {record.coordinator} {result}{running * bool(record.still_running)}"
+            )
+        case status.Cleanup():
+            text = f"{record.pod}  {record.reason}  {record.outcome}  {record.message}"
+        case status.DeadLetter():
+            text = f"{record.role}  {record.partition}@{record.offset}  {record.reason}"
+        case log.PodChange():
+            text = f"{record.pod.name}  {record.change}  {timeline.of_pod(record)}"
+        case log.OwnerChange():
+            text = f"{record.owner.id}  {timeline.of_owner(record)}"
+        case log.PodWarning():
+            text = f"Warning {record.reason}: {record.message}"
+        case log.Gap():
+            text = timeline.of_gap(record)
+        case _:
+            text = "tick"
+    time = getattr(record, "time", 0)
+    moment = times.to_datetime(time) if isinstance(time, int) else time
+    return f"{stamp(moment)}  {safe(key)}  {coloured(safe(text).rstrip(), phase)}"
+
+
+def stamp(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def verdict(failure: status.Failure) -> str:
+    return f"{failure.code} ({'retryable' if failure.retryable else 'permanent'}, {failure.blame})"
+
+
+def _pods(run: status.WorkflowStatus) -> str:
+    words = {"Succeeded": "ok"}
+    counts = (f"{n} {words.get(phase, phase.lower())}" for phase, n in run.counts.items() if n)
+    return ", ".join(counts) or "-"
+
+
+def _run_reason(run: status.WorkflowStatus) -> str:
+    reason = verdict(run.failure) if run.failure else "" if run.phase == "Succeeded" else run.reason
+    return f"{reason} [degraded]".lstrip() if run.degraded else reason
+
+
+def _stage_detail(stage: status.StageStatus) -> str:
+    if stage.failure:
+        return f"{verdict(stage.failure)}: {stage.message or stage.reason}"
+    outputs = " ".join(f"{name}={value}" for name, value in stage.outputs.items())
+    return outputs or ": ".join(filter(None, (stage.reason, stage.message)))
+
+
+def print_record(key: str, record: object, output: str) -> None:
+    terminal.write(codec.to_json(key, record) if output == "json" else line(key, record))
+
+
+def print_runs(records: Mapping[str, status.WorkflowStatus], output: str) -> None:
+    if output == "json":
+        terminal.write(b"".join(codec.to_json(*keyed) for keyed in sorted(records.items())))
+    else:
+        terminal.write(runs(records, wide=output == "wide"))

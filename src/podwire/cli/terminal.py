@@ -1,0 +1,86 @@
+"""Standard output and error. Text from pods is shown here, so it must stay text."""
+
+import contextlib
+import io
+import logging
+import os
+import re
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import NoReturn
+
+from podwire.errors import BadInput
+
+# Control characters, and those that reorder or break a line.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def prepare() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    logging.basicConfig(handlers=[_LogHandler()], level=logging.ERROR, force=True)
+    logging.getLogger("podwire").setLevel(logging.INFO)
+
+
+def safe(text: str) -> str:
+    """One line, with control characters shown as escapes."""
+    return _UNSAFE.sub(lambda found: " " if found[0] in "\n\t" else ascii(found[0])[1:-1], text)
+
+
+def note(text: str) -> None:
+    print(f"podwire: {safe(text)}", file=sys.stderr, flush=True)
+
+
+def write(data: bytes | str, *, flush: bool = True) -> None:
+    """Bytes go out as they are, and text as a line."""
+    try:
+        if isinstance(data, bytes):
+            sys.stdout.buffer.write(data)
+        else:
+            sys.stdout.write(data + "\n")
+        if flush:
+            sys.stdout.flush()
+    except OSError as error:
+        # Python flushes again on exit, and would complain a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(0)
+        raise BadInput(f"cannot write the output: {error.strerror}") from error
+
+
+def exit_on_signal(number: int, frame: object) -> NoReturn:
+    sys.exit(128 + number)
+
+
+@contextlib.contextmanager
+def stop_on_signal() -> Iterator[threading.Event]:
+    """For commands that run until told: the first signal asks, and the second insists."""
+    stop = threading.Event()
+
+    def ask(number: int, frame: object) -> None:
+        signal.signal(number, lambda number, frame: os._exit(128 + number))
+        # The interrupted code may hold the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        stop.set()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _LogHandler(logging.Handler):
+    """Looks up standard error each time, since a live table takes it over."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stamp = time.strftime("%H:%M:%S", time.localtime(record.created))
+        line = f"{stamp} {record.levelname.lower()}: {safe(record.getMessage())}"
+        if record.exc_info:
+            line += "\n" + logging.Formatter().formatException(record.exc_info)
+        print(line, file=sys.stderr, flush=True)

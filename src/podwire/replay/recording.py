@@ -1,0 +1,152 @@
+"""Reads a recording: watch events, dumps of objects, or records of the log itself."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from podwire import files, times
+from podwire.errors import BadInput
+from podwire.kube import objects
+from podwire.replay import documents
+from podwire.schemas import codec, topics
+from podwire.watcher.translator import Keyed
+
+DEMO = "demo"
+
+_EXPECTED = "expected watch events, or the output of kubectl get -o json"
+_TYPES: dict[str, type[objects.Resource]] = {
+    "Pod": objects.Pod,
+    "Event": objects.Event,
+    "Node": objects.Resource,
+}
+# In a dump, whatever explains a pod has to come before it.
+_ORDER = {"Node": 0, "Event": 1, "Pod": 3}
+
+
+class Seen(NamedTuple):
+    """One watch event. `received_at` is 0 if the file does not say."""
+
+    type: str
+    received_at: int
+    api_version: str
+    kind: str
+    object: Any
+
+
+class _KindedPod(objects.Pod):
+    kind: str = ""
+
+
+class _PodEvent(msgspec.Struct, rename="camel", gc=False):
+    type: str
+    object: _KindedPod
+    received_at: str = ""
+
+
+class _NotARecording(Exception):
+    pass
+
+
+_decode_pod_event = msgspec.json.Decoder(_PodEvent).decode
+
+
+def locate(path: str) -> str:
+    """`demo` names the recording in the package, unless there is a file of that name."""
+    if path == DEMO and not Path(path).is_file():
+        return str(resources.files("podwire.replay") / "demo.jsonl.gz")
+    return path
+
+
+def read(path: str, on_progress: Callable[[int], object] = int) -> Iterator[Seen | Keyed]:
+    """`on_progress` is told how many more bytes of the file have been read."""
+    name = "standard input" if path == "-" else path
+
+    def counted() -> Iterator[bytes]:
+        for chunk in files.raw_chunks(locate(path)):
+            on_progress(len(chunk))
+            yield chunk
+
+    return items(counted(), name)
+
+
+def items(chunks: Iterator[bytes], name: str) -> Iterator[Seen | Keyed]:
+    for line, value in documents.read(files.utf8_chunks(chunks, name), name, _parse):
+        try:
+            yield from _items(value)
+        except (_NotARecording, ValueError, msgspec.ValidationError) as error:
+            raise BadInput(f"{name}, line {line}: {error}") from error
+
+
+def _parse(data: bytes) -> Any:
+    """Nearly every line is a pod's event, which is decoded straight into its type."""
+    with contextlib.suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
+        event = _decode_pod_event(data)
+        if event.object.kind == "Pod":
+            return event
+    return objects.loads(data)
+
+
+def _items(value: Any) -> Iterator[Seen | Keyed]:
+    match value:
+        case _PodEvent():
+            yield from _event(value.type, value.received_at, "v1", "Pod", value.object)
+        case {"topic": str(topic), "key": str(key), "value": record}:
+            if topic == topics.POD_EVENTS.name:
+                yield key, codec.log_record_from_json(value.get("kind"), record)
+            else:
+                raise _NotARecording(f"this is podwire's own {topic}: {_EXPECTED}")
+        case {"type": str(change), "object": dict(plain)}:
+            if change.upper() not in ("BOOKMARK", "ERROR"):
+                yield from _event(change, value.get("receivedAt"), *_typed(plain))
+        case {"kind": "Status", "message": str(message)}:
+            raise _NotARecording(f"this is an error from the API server: {message}")
+        case {"items": list() | None as items} if "kind" in value or "apiVersion" in value:
+            kind = str(value.get("kind", "")).removesuffix("List")
+            yield from _dump(items or [], kind, str(value.get("apiVersion", "")))
+        case [{"object": dict()} | {"topic": str()}, *_]:
+            for item in value:
+                yield from _items(item)
+        case list():
+            yield from _dump(value)
+        case _:
+            yield from _dump([value])
+
+
+def _dump(items: list[Any], kind: str = "", api_version: str = "") -> Iterator[Seen]:
+    typed = [_typed(item, kind, api_version) for item in items]
+    typed.sort(key=lambda t: (_ORDER.get(t[1], 2), t[2].metadata.creation_timestamp or ""))
+    for item in typed:
+        yield from _event("ADDED", None, *item)
+
+
+def _typed(plain: Any, kind: str = "", api_version: str = "") -> tuple[str, str, objects.Resource]:
+    if isinstance(plain, dict):
+        looks_like = {"involvedObject": "Event", "status": "Pod", "spec": "Pod"}
+        guess = next((looks_like[key] for key in looks_like if key in plain), "")
+        kind = str(plain.get("kind") or kind or (guess if "metadata" in plain else ""))
+    if not isinstance(plain, dict) or not kind:
+        raise _NotARecording(f"this is not a Kubernetes object: {_EXPECTED}")
+    decoded = objects.from_plain(plain, _TYPES.get(kind, objects.Owner))
+    return str(plain.get("apiVersion") or api_version), kind, decoded
+
+
+def _event(
+    change: str, received_at: object, api_version: str, kind: str, item: objects.Resource
+) -> Iterator[Seen]:
+    if change not in ("ADDED", "MODIFIED", "DELETED"):
+        if change == "BOOKMARK":
+            return
+        raise _NotARecording(f"{change[:40]!r} is not a type of watch event")
+    try:
+        time = times.parse_instant(str(received_at)) if received_at else 0
+    except ValueError as error:
+        problem = f"receivedAt {str(received_at)[:40]!r} is not an RFC 3339 time"
+        raise _NotARecording(problem) from error
+    meta = item.metadata
+    meta.namespace = meta.namespace or "default"
+    meta.uid = meta.uid or f"{meta.namespace}/{meta.name}"
+    yield Seen(change, max(time, 0), api_version, kind, item)
