@@ -1,3 +1,4 @@
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -5,6 +6,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from tests.cluster import Cluster
+from tests.processes import Site
 from tests.servers import ApiServer, Kafka
 
 # Every run tries the same examples, however loaded the machine is.
@@ -46,3 +49,14 @@ def namespace(api_server: ApiServer) -> str:
     """A new namespace. It is never deleted: no controller runs that could empty it."""
     body = {"metadata": {"generateName": "test-"}}
     return api_server.request("POST", "/api/v1/namespaces", body)["metadata"]["name"]
+
+
+@pytest.fixture
+def cluster(api_server: ApiServer, namespace: str) -> Cluster:
+    return Cluster(api_server, namespace)
+
+
+@pytest.fixture
+def site(tmp_path: Path) -> Iterator[Site]:
+    with contextlib.closing(Site(tmp_path)) as running:
+        yield running
