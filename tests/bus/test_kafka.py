@@ -1,0 +1,142 @@
+"""What only Kafka can get wrong."""
+
+import contextlib
+import threading
+import uuid
+
+import confluent_kafka
+import pytest
+from confluent_kafka import admin
+
+from podwire import bus as buses
+from podwire.bus import base
+from podwire.errors import BadInput
+from podwire.schemas import log, topics
+from podwire.settings.model import BusSettings
+from tests import waiting
+
+INPUT, STATE = topics.POD_EVENTS, topics.state_of("test")
+NEVER = threading.Event()
+
+
+@pytest.fixture
+def prefix():
+    return f"{uuid.uuid4().hex[:8]}."
+
+
+@pytest.fixture
+def connect(kafka, prefix):
+    def connected(partitions=4, **properties):
+        settings = BusSettings(
+            brokers=kafka.bootstrap, prefix=prefix, partitions=partitions, properties=properties
+        )
+        bus = buses.connect(settings)
+        bus.ensure(INPUT)
+        return bus
+
+    return connected
+
+
+def write(bus, *records):
+    with contextlib.closing(bus.writer("writer", NEVER)) as writer:
+        writer.commit(records)
+
+
+def read(bus, topic=INPUT):
+    return [message for batch in base.to_end(bus.reader(topic)) for message in batch]
+
+
+def test_keys_are_partitioned_as_java_does_whatever_the_properties_say(connect):
+    bus = connect(partitions=7, partitioner="consistent")
+    # The murmur2 hashes that Kafka's own client tests pin.
+    hashes = {b"21": -973932308, b"foobar": -790332482, b"abc": 479470107}
+    write(bus, *(base.Outgoing(INPUT, key, b"x") for key in hashes))
+
+    placed = {message.key: message.partition for message in read(bus)}
+
+    assert placed == {key: (value & 0x7FFFFFFF) % 7 for key, value in hashes.items()}
+
+
+def test_records_are_cloud_events_whose_id_follows_from_their_content(connect, kafka, prefix):
+    ticks = [log.Tick(time, "east/all") for time in (1, 1, 2)]
+    write(connect(), *(base.outgoing("east/all", tick, 0) for tick in ticks))
+    consumer = confluent_kafka.Consumer({"bootstrap.servers": kafka.bootstrap, "group.id": "x"})
+    consumer.assign([confluent_kafka.TopicPartition(prefix + INPUT.name, 0, 0)])
+
+    first, same, other = [dict(message.headers()) for message in consumer.consume(3, 30)]
+    consumer.close()
+
+    assert first["ce_id"] == same["ce_id"] != other["ce_id"]
+    assert (first["ce_specversion"], first["ce_source"]) == (b"1.0", b"/podwire/east")
+    assert (first["ce_type"], first["content-type"]) == (b"dev.podwire.Tick", b"application/avro")
+
+
+def test_state_is_read_past_a_dead_writers_open_transaction(connect, kafka, prefix):
+    bus = connect()
+    bus.ensure(STATE, 1)
+    dead = confluent_kafka.Producer(
+        {
+            "bootstrap.servers": kafka.bootstrap,
+            "transactional.id": f"{prefix}dead",
+            "transaction.timeout.ms": 3000,
+            "log_level": 0,
+        }
+    )
+    dead.init_transactions(30)
+    dead.begin_transaction()
+    dead.produce(prefix + STATE.name, b"never committed", b"a", 0)
+    dead.flush(30)
+    write(bus, base.Outgoing(STATE, b"b", b"committed later", 0))
+
+    assert bus.load(STATE, 0, NEVER) == {b"b": b"committed later"}
+
+
+def test_a_member_that_lost_its_partitions_cannot_commit(connect):
+    bus = connect(1, **{"session.timeout.ms": 1500, "heartbeat.interval.ms": 300,
+                        "max.poll.interval.ms": 1500})  # fmt: skip
+    bus.ensure(topics.FAILURES)
+    write(bus, base.Outgoing(INPUT, b"run", b"x"))
+    with contextlib.closing(bus.join("group", INPUT, NEVER)) as stalled:
+        [message] = waiting.until(lambda: stalled.poll(0.1).messages)
+        with contextlib.closing(bus.join("group", INPUT, NEVER)) as successor:
+            waiting.until(lambda: successor.poll(0.1).messages)
+            successor.commit([base.Outgoing(topics.FAILURES, b"run", b"once")], {0: 1})
+
+            with pytest.raises(base.Rebalanced):
+                stalled.commit([base.Outgoing(topics.FAILURES, b"run", b"twice")], {0: 1})
+
+    assert message.offset == 0
+    assert [message.value for message in read(bus, topics.FAILURES)] == [b"once"]
+
+
+def test_a_consumer_stops_when_retention_has_taken_unread_records(connect, kafka, prefix):
+    bus = connect(1)
+    write(bus, *[base.Outgoing(INPUT, b"run", b"x")] * 5)
+    with contextlib.closing(bus.join("group", INPUT, NEVER)) as member:
+        waiting.until(lambda: member.poll(0.1).messages)
+        member.commit([], {0: 1})
+    client = admin.AdminClient({"bootstrap.servers": kafka.bootstrap})
+    [deletion] = client.delete_records(
+        [confluent_kafka.TopicPartition(prefix + INPUT.name, 0, 3)]
+    ).values()
+    deletion.result()
+
+    assert bus.is_trimmed(INPUT, 0)
+    with contextlib.closing(bus.join("group", INPUT, NEVER)) as member:
+        with pytest.raises(base.OffsetsLost):
+            waiting.until(lambda: member.poll(0.1).messages)
+
+
+def test_a_state_topic_that_is_not_compacted_is_refused(connect, kafka, prefix):
+    client = admin.AdminClient({"bootstrap.servers": kafka.bootstrap})
+    client.create_topics([admin.NewTopic(prefix + STATE.name, 1)])[prefix + STATE.name].result()
+    bus = connect()
+    waiting.until(lambda: bus.partitions(STATE))
+
+    with pytest.raises(BadInput, match="set it to compact"):
+        bus.ensure(STATE)
+
+
+def test_an_unknown_property_is_named(connect):
+    with pytest.raises(BadInput, match=r"sasl\.usernme"):
+        connect(**{"sasl.usernme": "x"})
