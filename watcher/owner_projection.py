@@ -30,11 +30,13 @@ def project(
         deadline_at=_deadline(owner, kind),
         optional_stages=_optional_stages(owner, kind.optional_stages),
     )
+    finished_at = _instant(owner.at(kind.finished_at))
     matches = [
         (state, condition)
         for state in kind.states
         if (condition := _matching_condition(owner, state)) is not None
         and _fields_match(owner, state)
+        and (not state.past_deadline or 0 < projected.deadline_at <= finished_at)
     ]
     if matches:
         state, condition = matches[0]
@@ -42,11 +44,13 @@ def project(
         projected.phase = state.phase
         projected.intent = state.intent or (implied if state.phase else "")
         projected.reason = _text(condition.get("reason") or owner.at(kind.reason))
+        if projected.intent == "deadline":
+            projected.reason = projected.reason or "DeadlineExceeded"
         projected.message = _text(condition.get("message") or owner.at(kind.message))
     # A stop or a deadline began before the owner finished, at a time that it does not give.
     if projected.intent == "over":
-        stamps = [owner.at(kind.finished_at), *(c.get("lastTransitionTime") for _, c in matches)]
-        projected.since = min(filter(None, map(_instant, stamps)), default=0)
+        stamps = [finished_at, *(_instant(c.get("lastTransitionTime")) for _, c in matches)]
+        projected.since = min(filter(None, stamps), default=0)
     if meta.deletion_timestamp and projected.intent in ("", "suspend"):
         projected.intent = "delete"
     if outputs := outputs_of(owner, kind):
@@ -70,7 +74,7 @@ def _matching_condition(owner: objects.Owner, state: OwnerState) -> dict[str, An
         if (
             isinstance(condition, dict)
             and (condition.get("type"), str(condition.get("status")))
-            == (state.condition, state.status)
+            == (state.condition, str(state.status))
             and (not state.reasons or condition.get("reason") in state.reasons)
         ):
             return condition

@@ -61,7 +61,7 @@ class Claims:
                 claim = self.of_pod(_as_its_pods_look(owner, kind))
                 if claim and claim.profile is profile:
                     return claim, kind
-            elif kind.selector.matches(meta.labels) and (run := text(kind.run, meta)):
+            elif run := text(kind.run, meta, named_owner(profile, meta)):
                 return Claim(profile, meta.namespace, run), kind
         return None
 
@@ -73,27 +73,15 @@ class Claims:
 
 
 def named_owner(profile: Profile, meta: objects.Meta) -> NamedOwner | None:
-    """The pod's direct owner: the first of the profile's that it names."""
+    """The direct owner, without which a pod is an orphan: the first of the profile's it names."""
     for kind in profile.owners:
-        if owner := named_owner_of_kind(kind, meta):
+        if owner := (named_owner_of_kind if kind.direct else _by_reference)(kind, meta):
             return owner
     return None
 
 
 def named_owner_of_kind(kind: OwnerKind, meta: objects.Meta) -> NamedOwner | None:
-    if kind.scope == "outputs":
-        return None
-    for reference in meta.owner_references:
-        same_group = reference.api_version.rpartition("/")[0] == kind.group
-        same_kind = reference.kind.lower() == kind.kind.lower()  # Flyte writes it in lower case.
-        if same_kind and reference.name and (same_group or not reference.api_version):
-            return NamedOwner(kind, meta.namespace, reference.name, reference.uid)
-    if kind.name and (name := text(kind.name, meta)):
-        # A pod that should say where its owner is, and does not, names no owner.
-        namespace = text(kind.namespace, meta) if kind.namespace else meta.namespace
-        if namespace and "/" not in namespace + name:
-            return NamedOwner(kind, namespace, name, "")
-    return None
+    return _by_reference(kind, meta) or _by_name(kind, meta)
 
 
 def outputs_holder(profile: Profile, meta: objects.Meta) -> str:
@@ -143,20 +131,34 @@ def _read(source: Source, meta: objects.Meta, owner: NamedOwner | None) -> str:
         value = "/".join(parts) if all(parts) else ""
     else:
         value = source.value
-    if source.after and value:
-        value = _after(value, _read(source.after, meta, owner))
+    if source.prefix:
+        prefix = _read(source.prefix, meta, owner)
+        value = value.removeprefix(prefix) if value.startswith(prefix) else ""
+    if source.after:
+        marker = _read(source.after, meta, owner)
+        value = value.rpartition(marker)[2] if marker and marker in value else ""
     if source.pattern and value:
         return source.pattern.extract(value) or ""
     return value
 
 
-def _after(value: str, marker: str) -> str:
-    if not marker:
-        return ""
-    if value.startswith(marker) and value[len(marker) :][:1] in ("[", ".", "(", ""):
-        return value[len(marker) :]
-    _, found, rest = value.rpartition(marker)
-    return rest if found else ""
+def _by_reference(kind: OwnerKind, meta: objects.Meta) -> NamedOwner | None:
+    for reference in meta.owner_references:
+        same_group = reference.api_version.rpartition("/")[0] == kind.group
+        same_kind = reference.kind.lower() == kind.kind.lower()  # Flyte writes it in lower case.
+        if same_kind and reference.name and (same_group or not reference.api_version):
+            return NamedOwner(kind, meta.namespace, reference.name, reference.uid)
+    return None
+
+
+def _by_name(kind: OwnerKind, meta: objects.Meta) -> NamedOwner | None:
+    if kind.scope == "outputs" or not (name := text(kind.name, meta)):
+        return None
+    # A pod that should say where its owner is, and does not, names no owner.
+    namespace = text(kind.namespace, meta) if kind.namespace else meta.namespace
+    if not namespace or "/" in namespace + name:
+        return None
+    return NamedOwner(kind, namespace, name, "")
 
 
 def _env(name: str, pod: objects.Pod) -> str:
@@ -171,6 +173,8 @@ def _env(name: str, pod: objects.Pod) -> str:
 def _as_its_pods_look(owner: objects.Owner, kind: OwnerKind) -> objects.Meta:
     template = owner.at(kind.template)
     meta = objects.from_plain(template if isinstance(template, dict) else {}, objects.Meta)
+    # Only an abridged dump has no labels here. Kubernetes gives a Job's template at least one.
+    meta.labels = meta.labels or owner.metadata.labels
     meta.namespace = owner.metadata.namespace
     meta.owner_references = [
         objects.OwnerReference(kind.api_version, kind.kind, owner.metadata.name)

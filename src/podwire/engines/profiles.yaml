@@ -1,5 +1,6 @@
-# The first profile whose selector matches, and whose `run` can be read, claims a pod. Engines that
-# launch other engines' pods come before those, and Job comes last. docs/engines.md has the fields.
+# The first profile whose selector matches, and whose `run` can be read, claims a pod. Tekton copies
+# a TaskRun's labels to its pods, so it comes early. Spark comes before Flyte and Airflow, which
+# launch it, and Job comes last. docs/engines.md has the fields.
 
 - name: podwire
   selector: podwire.dev/run
@@ -26,6 +27,7 @@
         - {condition: FailureTarget, intent: over}
         - {condition: SuccessCriteriaMet, intent: over}
         - {when: {spec.suspend: [true]}, intent: suspend}
+        - {condition: Suspended, intent: suspend}
 
 - name: cyclone
   selector: pod.kubernetes.io/created-by=cyclone,pod.kubernetes.io/kind=workload
@@ -52,49 +54,11 @@
         - {when: {status.overall.phase: [Failed]}, phase: Failed}
         - {when: {status.overall.phase: [Cancelled]}, phase: Cancelled}
 
-- name: argo
-  selector: workflows.argoproj.io/workflow,!workflows.argoproj.io/component
-  run: &argo-run {label: workflows.argoproj.io/workflow}
-  # A node's name is WORKFLOW, then `[0].step` or `.task`, then `(INDEX:ITEM)`, then `(RETRY)`.
-  stage:
-    - annotation: workflows.argoproj.io/node-name
-      after: *argo-run
-      pattern: '(?s)^(?:\[\d+\])?\.([^(]+?|.+\)(?:\[\d+\])?\.[^()]+?)(?:\(\d+:.*\))?(?:\(\d+\))?$'
-    - {annotation: workflows.argoproj.io/node-name, pattern: '(?s)^(.+?)(?:\(\d+\))?$'}
-  attempt: {annotation: workflows.argoproj.io/node-name, pattern: '(?:^[^(]*|\)|\.[^()]*)\((\d+)\)$', first: 0}
-  index: {annotation: workflows.argoproj.io/node-name, pattern: '(?s)^(?:.+\)(?:\[\d+\])?\.[^()]+?|[^(]+)\((\d+):.*\)$'}
-  deciding: [main, wait, supervisor]
-  default_container_decides: false  # In a containerSet it only names the last container.
-  others_can_fail: true
-  helpers: [artifact-plugin-*]
-  outputs_annotation: workflows.argoproj.io/outputs
-  owners:
-    - api_version: argoproj.io/v1alpha1
-      kind: Workflow
-      plural: workflows
-      reason: status.phase
-      message: status.message
-      finished_at: status.finishedAt
-      deadline: {start: status.startedAt, seconds: spec.activeDeadlineSeconds}
-      states:
-        - {when: {status.phase: [Succeeded]}, phase: Succeeded}
-        - {when: {status.phase: [Failed, Error], spec.shutdown: [Stop, Terminate]}, phase: Cancelled}
-        - {when: {status.phase: [Failed, Error]}, matching: {status.message: 'exceeded its deadline|Max duration limit'}, phase: Failed, intent: deadline}
-        - {when: {status.phase: [Failed, Error]}, phase: Failed}
-        - {when: {spec.shutdown: [Stop, Terminate]}, intent: stop}
-    - api_version: argoproj.io/v1alpha1
-      kind: WorkflowTaskResult
-      plural: workflowtaskresults
-      scope: outputs
-      name: {annotation: workflows.argoproj.io/node-id}
-      run: *argo-run
-      outputs: outputs
-
 - &tekton
   name: tekton
   selector: tekton.dev/taskRun,tekton.dev/pipelineRun
   run: &pipeline-run {label: tekton.dev/pipelineRun}
-  stage: [{label: tekton.dev/pipelineTask}, {label: tekton.dev/task}]
+  stage: [{label: tekton.dev/pipelineTask}, {label: tekton.dev/task}, {label: tekton.dev/taskRun}]
   attempt: [{field: name, pattern: '-pod-retry(\d+)$', first: 0}, {value: "1"}]
   # A matrix TaskRun is RUN-TASK-INDEX. Reading after the task's name keeps `build-1` no array.
   index: {label: tekton.dev/taskRun, after: {label: tekton.dev/pipelineTask}, pattern: '^-(\d+)$'}
@@ -107,8 +71,7 @@
       kind: TaskRun
       plural: taskruns
       scope: stage
-      selector: tekton.dev/pipelineRun
-      run: *pipeline-run
+      run: [*pipeline-run, {field: owner}]
       states:
         - {condition: Succeeded, phase: Succeeded}
         - {condition: Succeeded, status: "False", reasons: [TaskRunTimeout], phase: Failed, intent: deadline}
@@ -122,12 +85,14 @@
       kind: PipelineRun
       plural: pipelineruns
       name: *pipeline-run
+      direct: false
+      deadline: {start: status.startTime, seconds: spec.timeouts.pipeline}
       states:
         - {condition: Succeeded, phase: Succeeded}
         - {condition: Succeeded, status: "False", reasons: [PipelineRunTimeout], phase: Failed, intent: deadline}
         - {condition: Succeeded, status: "False", reasons: [Cancelled, PipelineRunCancelled], phase: Cancelled}
         - {condition: Succeeded, status: "False", phase: Failed}
-        - {when: {spec.status: [Cancelled, CancelledRunFinally]}, intent: stop}
+        - {when: {spec.status: [Cancelled, CancelledRunFinally, PipelineRunCancelled]}, intent: stop}
         - {when: {spec.status: [PipelineRunPending]}, intent: suspend}
 
 - <<: *tekton
@@ -137,7 +102,50 @@
   run: {label: tekton.dev/taskRun}
   index: []
   owners:
-    - {<<: *task-run, scope: run, selector: "", run: {field: name}}
+    - {<<: *task-run, scope: run, run: {field: name}}
+
+- name: argo
+  selector: workflows.argoproj.io/workflow,!workflows.argoproj.io/component
+  run: &argo-run {label: workflows.argoproj.io/workflow}
+  # A node's name is WORKFLOW, then `[0].step` or `.task` for each level, then `(INDEX:ITEM)` in a
+  # loop, then `(RETRY)` under a retry strategy. Argo takes all parentheses out of ITEM.
+  stage:
+    - <<: &node-name {annotation: workflows.argoproj.io/node-name}
+      prefix: *argo-run
+      pattern: '(?s)^[^.]*\.(.+?)(?:\(\d+:[^)]*\)+)?(?:\(\d+\))?$'
+    - {<<: *node-name, pattern: '^[^(]+'}  # The workflow is one pod.
+    - {field: name}
+  attempt: {<<: *node-name, pattern: '\((\d+)\)$', first: 0}
+  index: {<<: *node-name, pattern: '\((\d+):[^)]*\)+(?:\(\d+\))?$'}
+  deciding: [main, wait, supervisor]
+  default_container_decides: false  # In a containerSet it only names the last container.
+  others_can_fail: true
+  helpers: [artifact-plugin-*]
+  outputs_annotation: workflows.argoproj.io/outputs
+  owners:
+    - api_version: argoproj.io/v1alpha1
+      kind: Workflow
+      plural: workflows
+      message: status.message
+      finished_at: status.finishedAt
+      deadline: {start: status.startedAt, seconds: spec.activeDeadlineSeconds}
+      # `spec.suspend` is no intent: it only holds back new pods.
+      states:
+        - {when: {status.phase: [Succeeded]}, phase: Succeeded}
+        - {when: {status.phase: [Failed, Error], spec.shutdown: [Stop, Terminate]}, phase: Cancelled}
+        - {when: &argo-failed {status.phase: [Failed, Error]}, matching: {status.message: ^Stopped with strategy}, phase: Cancelled}
+        # The message of a workflow that ran out of time often names only the child that failed.
+        - {when: *argo-failed, past_deadline: true, phase: Failed, intent: deadline}
+        - {when: *argo-failed, matching: {status.message: exceeded its deadline}, phase: Failed, intent: deadline}
+        - {when: *argo-failed, phase: Failed}
+        - {when: {spec.shutdown: [Stop, Terminate]}, intent: stop}
+    - api_version: argoproj.io/v1alpha1
+      kind: WorkflowTaskResult
+      plural: workflowtaskresults
+      scope: outputs
+      name: [{annotation: workflows.argoproj.io/node-id}, {field: name}]
+      run: [*argo-run, {field: owner}]
+      outputs: outputs
 
 - &spark
   name: spark
@@ -152,6 +160,7 @@
       kind: SparkApplication
       plural: sparkapplications
       name: *spark-application
+      direct: false
       reason: status.applicationState.state
       message: status.applicationState.errorMessage
       finished_at: status.terminationTime
@@ -159,6 +168,7 @@
         - {when: {status.applicationState.state: [COMPLETED]}, phase: Succeeded}
         - {when: {status.applicationState.state: [FAILED]}, phase: Failed}
         - {when: {status.applicationState.state: [INVALIDATING]}, intent: stop}
+        - {when: {status.applicationState.state: [SUSPENDING, SUSPENDED]}, intent: suspend}
         - {when: {spec.suspend: [true]}, intent: suspend}
 
 - <<: *spark
@@ -218,6 +228,7 @@
   name: airflow-operator
   engine: airflow
   selector: kubernetes_pod_operator=True
+  owners: [*stage-job]  # Of the KubernetesJobOperator.
 
 - name: prefect
   selector: prefect.io/flow-run-id
@@ -227,26 +238,31 @@
   owners:
     - &run-job {<<: *stage-job, scope: run}
 
-- name: dagster-step
-  engine: dagster
-  selector: dagster/run-id,dagster/op
-  run: &dagster-run {label: dagster/run-id}
-  stage: {label: dagster/op}
-  attempt:
-    - {field: owner, pattern: &dagster-step-retry '^(?:dagster-step-)?[0-9a-f]{32}-(\d+)$', first: 0}
-    - {label: job-name, pattern: *dagster-step-retry, first: 0}
-  deciding: [dagster]
-  owners: [*stage-job]
-
 - name: dagster
-  selector: dagster/run-id
-  run: *dagster-run
+  selector: dagster/run-id,!dagster/op,app.kubernetes.io/component notin (step_worker,k8s_job_op)
+  run: &dagster-run {label: dagster/run-id}
   stage: {value: run-worker}
+  # The Job's name holds the attempt. It follows the run's id, which can itself end in digits.
   attempt:
-    - {field: owner, after: *dagster-run, pattern: &dagster-resume '^-(\d+)$', first: 0}
-    - {label: job-name, after: *dagster-run, pattern: *dagster-resume, first: 0}
+    - &resumed {field: owner, after: *dagster-run, pattern: '^-(\d+)$', first: 0}
+    - {<<: *resumed, field: "", label: batch.kubernetes.io/job-name}
+    - {<<: *resumed, field: "", label: job-name}
+    - {value: "1"}
   deciding: [dagster]
   owners: [*run-job]
+
+- name: dagster-step
+  engine: dagster
+  selector: dagster/run-id
+  run: *dagster-run
+  stage: [{label: dagster/op}, {field: owner}]
+  attempt:
+    - &retried {field: owner, pattern: '^(?:dagster-step-[^-]+|[0-9a-f]{32})-(\d+)$', first: 0}
+    - {<<: *retried, field: "", label: batch.kubernetes.io/job-name}
+    - {<<: *retried, field: "", label: job-name}
+    - {value: "1"}
+  deciding: [dagster]
+  owners: [*stage-job]
 
 - name: job
   run: [{field: owner}, {label: batch.kubernetes.io/job-name}, {label: job-name}]

@@ -20,17 +20,21 @@ class Source(Section, frozen=True):
     field: Literal["", "name", "owner"] = ""
     value: str = ""
     join: "list[Source]" = []
-    pattern: Pattern | None = None
+    prefix: "Source | None" = None
     after: "Source | None" = None
+    pattern: Pattern | None = None
     first: int = 1
 
     def __post_init__(self) -> None:
         places = (self.label, self.annotation, self.env, self.field, self.value, self.join)
         if sum(map(bool, places)) != 1:
             raise ValueError("give exactly one of label, annotation, env, field, value and join")
+        inner = self.parts()[1:]
+        if any(part.env for part in inner) or (self.env and (inner or self.pattern)):
+            raise ValueError("env is read only as a whole number, with nothing cut or joined")
 
     def parts(self) -> "list[Source]":
-        inner = [*self.join, *([self.after] if self.after else [])]
+        inner = [*self.join, *filter(None, (self.prefix, self.after))]
         return [self, *(part for source in inner for part in source.parts())]
 
 
@@ -45,12 +49,17 @@ class OwnerState(Section, frozen=True):
     """One thing that an owner can say. The first that matches applies."""
 
     condition: str = ""
-    status: str = "True"
+    status: str | bool = "True"  # YAML reads an unquoted False as a boolean.
     reasons: list[str] = []
     when: dict[str, list[str | int | bool]] = {}
     matching: dict[str, Pattern] = {}
+    past_deadline: bool = False
     phase: log.OwnerPhase = ""
     intent: log.Intent = ""
+
+    def __post_init__(self) -> None:
+        if not (self.condition or self.when or self.matching or self.past_deadline):
+            raise ValueError("give a condition, when or matching: this state would always apply")
 
 
 class OwnerDeadline(Section, frozen=True):
@@ -65,7 +74,7 @@ class OwnerKind(Section, frozen=True):
     scope: log.Scope = "run"
     name: Sources = []
     namespace: Sources = []
-    selector: Selector = Selector()
+    direct: bool = True
     run: Sources = msgspec.field(default_factory=lambda: Source(field="name"))
     template: str = ""
     states: list[OwnerState] = []
@@ -76,6 +85,11 @@ class OwnerKind(Section, frozen=True):
     optional_stages: str = ""
     outputs: str = ""
     counts_deletions: bool = False
+
+    def __post_init__(self) -> None:
+        for path in sorted(self.paths()):
+            if path.partition(".")[0] not in ("spec", "status", "outputs"):
+                raise ValueError(f"the path {path!r} must start with spec, status or outputs")
 
     @property
     def group(self) -> str:
