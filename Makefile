@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint dist-check
+.PHONY: demo test lint dist-check bench
 
 demo: .venv/.installed
 	$(BIN)/podwire up --from demo
@@ -19,6 +19,9 @@ lint: .venv/.installed-dev
 
 dist-check: .venv/.installed-dev
 	$(BIN)/python .ci/dist_check.py
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.watcher_cpu
 
 # Both installs are editable, so only a change to pyproject.toml calls for another.
 .venv/.installed: pyproject.toml | $(BIN)/pip

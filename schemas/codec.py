@@ -6,6 +6,7 @@ old records can always be read.
 
 import functools
 import io
+from collections.abc import Iterator
 from datetime import datetime
 from importlib import resources
 from typing import Any
@@ -21,7 +22,6 @@ STATE_FORMAT = 1
 
 _MAGIC = b"\xc3\x01"
 _HEADER_SIZE = 10
-_NAMESPACE = "dev.podwire"
 
 
 class Garbage(Exception):
@@ -33,49 +33,46 @@ class UnknownSchema(BadInput):
 
 
 class Codec:
+    """Where a topic's schema is a union, each branch is used alone, which is quicker."""
+
     def __init__(self, topic: topics.Topic) -> None:
-        self._types = {f"{_NAMESPACE}.{record.__name__}": record for record in topic.records}
-        self._names = {record: name for name, record in self._types.items()}
-        self._only_type = topic.records[0] if len(topic.records) == 1 else None
         self._topic = topic.name
-        self._schemas: dict[bytes, Any] = {}
+        self._writers: dict[type, tuple[bytes, Any]] = {}
+        self._readers: dict[bytes, tuple[type, Any]] = {}
+        self._prefix_size = _HEADER_SIZE + (len(topic.records) > 1)
+        types = {record.__name__: record for record in topic.records}
         for file in (resources.files("podwire.schemas") / "avro").iterdir():
             if file.name.partition(".")[0] == topic.schema:
-                source = orjson.loads(file.read_bytes())
-                header = _MAGIC + _fingerprint(source)
-                self._schemas[header] = fastavro.parse_schema(source)
-                if file.name == f"{topic.schema}.avsc":
-                    self._header, self._schema = header, self._schemas[header]
+                for prefix, name, schema in _branches(orjson.loads(file.read_bytes())):
+                    self._readers[prefix] = (types[name], schema)
+                    if file.name == f"{topic.schema}.avsc":
+                        self._writers[types[name]] = (prefix, schema)
 
     def encode(self, record: object) -> bytes:
-        fields = _to_builtins(record)
+        prefix, schema = self._writers[type(record)]
         buffer = io.BytesIO()
-        buffer.write(self._header)
-        # Naming the branch spares fastavro from validating the record against each one.
-        datum = fields if self._only_type else (self._names[type(record)], fields)
-        fastavro.schemaless_writer(buffer, self._schema, datum)
-        return buffer.getvalue()
+        fastavro.schemaless_writer(buffer, schema, _to_builtins(record))
+        return prefix + buffer.getvalue()
 
     def decode(self, data: bytes) -> Any:
-        schema = self._schemas.get(data[:_HEADER_SIZE])
-        if schema is None:
-            if data.startswith(_MAGIC) and len(data) > _HEADER_SIZE:
-                raise UnknownSchema(
-                    f"{self._topic} holds a record with the unknown schema "
-                    f"{data[2:_HEADER_SIZE].hex()}: a newer podwire wrote it, so upgrade this one"
-                )
-            raise Garbage("not in Avro single-object encoding")
-        buffer = io.BytesIO(data)
-        buffer.seek(_HEADER_SIZE)
+        reader = self._readers.get(data[: self._prefix_size])
+        if reader is None:
+            raise self._not_ours(data)
         try:
-            datum: Any = fastavro.schemaless_reader(
-                buffer, schema, return_record_name=True, return_record_name_override=True
-            )
-            if self._only_type:
-                return msgspec.convert(datum, self._only_type)
-            return msgspec.convert(datum[1], self._types[datum[0]])
+            fields = fastavro.schemaless_reader(io.BytesIO(data[self._prefix_size :]), reader[1])
+            return msgspec.convert(fields, reader[0])
         except Exception as error:  # fastavro raises whatever the bad bytes lead it to.
             raise Garbage(f"damaged Avro: {type(error).__name__}: {error}") from error
+
+    def _not_ours(self, data: bytes) -> Exception:
+        if not data.startswith(_MAGIC) or len(data) <= _HEADER_SIZE:
+            return Garbage("not in Avro single-object encoding")
+        if any(prefix[:_HEADER_SIZE] == data[:_HEADER_SIZE] for prefix in self._readers):
+            return Garbage("damaged Avro: no such branch of the union")
+        return UnknownSchema(
+            f"{self._topic} holds a record with the unknown schema {data[2:_HEADER_SIZE].hex()}: "
+            "a newer podwire wrote it, so upgrade this one"
+        )
 
 
 @functools.cache
@@ -124,9 +121,17 @@ def _state_codec() -> Codec:
     return Codec(topics.state_of("any"))
 
 
-def _fingerprint(schema: Any) -> bytes:
+def _branches(schema: Any) -> Iterator[tuple[bytes, str, Any]]:
+    """For each kind of record: the bytes that it starts with, its name, and its parsed schema."""
     canonical = fastavro.schema.to_parsing_canonical_form(schema)
-    return bytes.fromhex(fastavro.schema.fingerprint(canonical, "CRC-64-AVRO"))
+    header = _MAGIC + bytes.fromhex(fastavro.schema.fingerprint(canonical, "CRC-64-AVRO"))
+    if not isinstance(schema, list):
+        yield header, schema["name"], fastavro.parse_schema(schema)
+        return
+    named: dict[str, Any] = {}
+    for index, branch in enumerate(schema):
+        # Avro writes a branch's index in zigzag form, which doubles it.
+        yield header + bytes([2 * index]), branch["name"], fastavro.parse_schema(branch, named)
 
 
 _to_builtins = functools.partial(msgspec.to_builtins, builtin_types=(bytes, datetime))

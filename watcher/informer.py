@@ -28,8 +28,10 @@ PAGE_SIZE = 500
 SILENCE_SECONDS = 90
 # The server sends what a new watch has missed at once, but nothing marks the end of it.
 _SETTLE_SECONDS = 0.3
-# Waking for each event costs more than handling it.
-_LINGER_SECONDS = 0.02
+# Waking and committing cost more than dozens of events. So a busy watch is read on a beat that
+# all informers share, unless so much arrives that the server's buffers could fill.
+_BEAT_SECONDS = 0.1
+_BUSY_LINES = 200
 _RECHECK_SECONDS = 60
 
 
@@ -186,7 +188,7 @@ class Informer:
     def _read(self, stream: WatchStream, position: str) -> Iterator[News]:
         opened_at = heard_at = time.monotonic()
         while not stream.ended and not self._stop.is_set():
-            lines = stream.read(5 if self.in_step else _SETTLE_SECONDS)
+            lines = stream.read(min(5, SILENCE_SECONDS) if self.in_step else _SETTLE_SECONDS)
             now = time.monotonic()
             in_step = stream.drained and (self.in_step or now - opened_at >= _SETTLE_SECONDS)
             if not in_step and not stream.ended:
@@ -199,11 +201,12 @@ class Informer:
                 if failure:
                     raise failure
             elif now - heard_at > SILENCE_SECONDS:
-                self.in_step = False
+                self.in_step = self._verified = False
                 return
             if in_step:
                 self.in_step, self.problem = True, ""
-                time.sleep(_LINGER_SECONDS if lines else 0)
+                if 0 < len(lines) < _BUSY_LINES:
+                    time.sleep(-time.monotonic() % _BEAT_SECONDS)
         if heard_at == opened_at and time.monotonic() - opened_at < 1 and not self._stop.is_set():
             raise ConnectionError("the watch was closed as soon as it opened")
 

@@ -21,9 +21,6 @@ from podwire.watcher.translator import Translator
 
 logger = logging.getLogger(__name__)
 
-# A transaction costs as much as dozens of events, so a busy watcher batches for this long.
-_COMMIT_EVERY_SECONDS = 0.05
-
 
 def run(settings: Settings, api: Api, bus: Bus, stop: threading.Event) -> None:
     name, cluster_uid, scope = watches.watcher_id(settings), api.cluster_uid(), _scope(settings)
@@ -44,7 +41,6 @@ def run(settings: Settings, api: Api, bus: Bus, stop: threading.Event) -> None:
             publisher.publish(news.abandon_pods_outside(settings.watcher.namespaces))
         ticker = _Ticker(settings.watcher.tick / 1000)
         while not stop.is_set():
-            began = time.monotonic()
             # Read before taking, so that a tick never overtakes news that it should follow.
             in_step = followed.in_step
             tick_is_due = ticker.is_due(in_step)
@@ -57,8 +53,6 @@ def run(settings: Settings, api: Api, bus: Bus, stop: threading.Event) -> None:
                 if ticker.count == 1:
                     logger.info("watching %s as %s, onto %s", api.server, name, bus.description)
             publisher.publish(records)
-            if in_step:
-                time.sleep(max(began + _COMMIT_EVERY_SECONDS - time.monotonic(), 0))
 
 
 class _Ticker:

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 # A full queue blocks the informers, which is how a slow bus pushes back.
 _QUEUE_SIZE = 16
 _GATE_SECONDS = 30
+_GATHER_SECONDS = 0.003  # For the other informers that woke on the same beat.
 _METADATA_ONLY = ",".join(
     f"application/json;as={kind};g=meta.k8s.io;v=v1"
     for kind in ("PartialObjectMetadataList", "PartialObjectMetadata")
@@ -82,6 +83,7 @@ class Watches:
             items = [self._queue.get(timeout=timeout)]
         except queue.Empty:
             return []
+        time.sleep(_GATHER_SECONDS)
         items += [self._queue.get() for _ in range(self._queue.qsize())]
         taken = []
         for item in items:
