@@ -122,9 +122,9 @@ def test_a_consumer_stops_when_retention_has_taken_unread_records(connect, kafka
     deletion.result()
 
     assert bus.is_trimmed(INPUT, 0)
-    with contextlib.closing(bus.join("group", INPUT, NEVER)) as member:
-        with pytest.raises(base.OffsetsLost):
-            waiting.until(lambda: member.poll(0.1).messages)
+    member = bus.join("group", INPUT, NEVER)
+    with contextlib.closing(member), pytest.raises(base.OffsetsLost):
+        waiting.until(lambda: member.poll(0.1).messages)
 
 
 def test_a_state_topic_that_is_not_compacted_is_refused(connect, kafka, prefix):

@@ -1,0 +1,191 @@
+"""The list/watch state machine, against a server that fails on cue."""
+
+import contextlib
+import threading
+
+import pytest
+
+from podwire.kube import objects, resources
+from podwire.kube.api import Api
+from podwire.watcher import informer
+from podwire.watcher.informer import Changed, Informer, Listed, ListEnded, ListStarted, Watch
+from tests import waiting
+from tests.scripted_api import DROP, HANG, ScriptedApi
+
+PODS = Watch(resources.PODS, objects.Pod)
+EXPIRED = {"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410}
+
+
+def pod(name, version="1"):
+    return {"metadata": {"name": name, "uid": name, "resourceVersion": version}}
+
+
+def page(version, *names, more=""):
+    return {"metadata": {"resourceVersion": version, "continue": more}, "items": [*map(pod, names)]}
+
+
+def change(name, version, kind="MODIFIED"):
+    return {"type": kind, "object": pod(name, version)}
+
+
+class ImpatientStop(threading.Event):
+    """Notes each backoff, and sits none out."""
+
+    def __init__(self):
+        super().__init__()
+        self.waits = []
+
+    def wait(self, timeout=None):
+        self.waits.append(timeout)
+        return super().wait(0.001)
+
+
+class Followed:
+    def __init__(self, server, watch, start):
+        self.server, self.stop, self.told = server, ImpatientStop(), []
+        self.informer = Informer(Api(server.kubeconfig), watch, start, self.stop)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def until(self, last):
+        waiting.until(lambda: last in self.told, describe=lambda: str(self.told))
+        return self.told
+
+    def watched_from(self):
+        return [query["resourceVersion"] for query in self.server.queries if "watch" in query]
+
+    def _listen(self):
+        for news in self.informer.news():
+            match news:
+                case ListStarted():
+                    self.told.append("rewound list" if news.rewound else "list")
+                case Listed():
+                    self.told += [item.metadata.name for item in news.items]
+                case ListEnded():
+                    self.told.append(f"listed at {news.resource_version}")
+                case Changed():
+                    self.told += [event.object.metadata.name for event in news.events]
+
+
+@pytest.fixture
+def follow(tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def start(*script, at=None, watch=PODS):
+            server = stack.enter_context(contextlib.closing(ScriptedApi(tmp_path, *script)))
+            followed = Followed(server, watch, at or ListStarted(""))
+            stack.callback(followed.stop.set)
+            return followed
+
+        yield start
+
+
+def test_it_lists_in_pages_and_watches_from_the_lists_version(follow):
+    followed = follow(page("7", "a", more="next"), page("7", "b"), [change("c", "8"), HANG])
+
+    assert followed.until("c") == ["list", "a", "b", "listed at 7", "c"]
+    first, second, watch = followed.server.queries
+    assert (first, second) == ({"limit": "500"}, {"limit": "500", "continue": "next"})
+    assert (watch["resourceVersion"], watch["allowWatchBookmarks"]) == ("7", "true")
+    waiting.until(lambda: followed.informer.in_step)
+
+
+def test_an_expired_page_starts_the_list_again_and_never_ends_the_first(follow):
+    expired = (410, EXPIRED | {"metadata": {"continue": "other snapshot"}}, {})
+    followed = follow(page("7", "a", more="next"), expired, page("9", "b"))
+
+    assert followed.until("listed at 9") == ["list", "a", "list", "b", "listed at 9"]
+    assert "continue" not in followed.server.queries[2]
+
+
+def test_a_closed_watch_is_reopened_from_its_last_bookmark(follow):
+    closed = [change("a", "8"), change("", "20", "BOOKMARK")]
+    followed = follow(page("7"), closed, [change("b", "21"), HANG])
+
+    assert followed.until("b") == ["list", "listed at 7", "a", "b"]
+    assert followed.watched_from() == ["7", "20"]
+
+
+def test_half_a_line_is_dropped_and_asked_for_again(follow):
+    cut = [change("a", "8"), b'{"type":"MODIFIED","object":{"metadata":{"na', DROP]
+    followed = follow(page("7"), cut, [change("b", "9"), HANG])
+
+    assert followed.until("b")[2:] == ["a", "b"]
+    assert followed.watched_from() == ["7", "8"]
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        [{"type": "ERROR", "object": EXPIRED}],
+        (410, EXPIRED, {}),
+        [{"type": "ERROR", "object": {"code": 504, "message": "Too large resource version: 7"}}],
+        [b"<html>not an event</html>\n"],
+    ],
+    ids=["410 in the stream", "410 as the status", "cold cache", "garbage"],
+)
+def test_lost_history_leads_to_a_new_list(follow, loss):
+    followed = follow(page("7"), loss, page("30", "a"))
+
+    assert followed.until("listed at 30") == ["list", "listed at 7", "list", "a", "listed at 30"]
+
+
+@pytest.mark.parametrize(
+    "fault", [(500, {}, {}), [{"type": "ERROR", "object": {"code": 429}}], [DROP]], ids=str
+)
+def test_a_passing_fault_backs_off_and_resumes_with_no_new_list(follow, fault):
+    followed = follow(page("7"), fault, page("7"), fault, page("7"), [change("a", "8"), HANG])
+
+    assert followed.until("a") == ["list", "listed at 7", "a"]
+    assert followed.watched_from() == ["7", "7", "7"]
+    first, second = followed.stop.waits
+    assert 0 < first <= second
+
+
+def test_retry_after_is_obeyed(follow):
+    followed = follow((429, {}, {"Retry-After": "45"}), page("7"))
+
+    followed.until("listed at 7")
+
+    assert followed.stop.waits == [45]
+
+
+def test_a_silent_connection_is_replaced(follow, monkeypatch):
+    monkeypatch.setattr(informer, "SILENCE_SECONDS", 0.1)
+    followed = follow(page("7"), [HANG], page("7"), [change("a", "8"), HANG])
+
+    assert followed.until("a") == ["list", "listed at 7", "a"]
+
+
+def test_a_checkpoint_resumes_with_no_list(follow):
+    followed = follow(page("50"), [change("a", "41"), HANG], at="40")
+
+    assert followed.until("a") == ["a"]
+    assert followed.watched_from() == ["40"]
+
+
+def test_a_checkpoint_from_the_future_is_not_watched_from(follow):
+    followed = follow(page("9"), page("9", "a"), at="10")
+
+    assert followed.until("listed at 9") == ["rewound list", "a", "listed at 9"]
+
+
+def test_an_odd_pod_is_passed_on_without_its_odd_values(follow):
+    odd = change("odd", "8")
+    odd["object"] |= {"spec": {"containers": "none"}, "status": {"phase": None}}
+    not_utf8 = b'{"type":"ADDED","object":{"metadata":{"name":"raw","labels":{"a":"\xff"}}}}\n'
+    followed = follow(page("7"), [odd, not_utf8, change("next", "9"), HANG])
+
+    assert followed.until("next")[2:] == ["odd", "raw", "next"]
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_an_owner_kind_that_cannot_be_had_is_tried_again_when_asked(follow, status):
+    jobs = Watch(resources.Resource("batch/v1", "jobs"), objects.Owner)
+    followed = follow((status, {}, {}), page("7", "a"), watch=jobs)
+    waiting.until(lambda: followed.informer.unavailable)
+    assert followed.told == []
+
+    followed.informer.recheck()
+
+    assert followed.until("a")[:2] == ["list", "a"]
+    assert followed.informer.unavailable is None

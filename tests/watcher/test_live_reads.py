@@ -1,0 +1,67 @@
+"""An owner's watch can lag behind its pods'. Here it is held back altogether."""
+
+import contextlib
+
+import pytest
+
+from podwire.kube import objects, resources
+from podwire.kube.api import Api
+from podwire.schemas import log
+from podwire.settings import loading
+from podwire.watcher.informer import Changed, Watch
+from podwire.watcher.intake import Intake
+from podwire.watcher.known import Known
+from podwire.watcher.live_reads import LiveReads
+from podwire.watcher.translator import Translator
+from tests.story import Story
+
+
+class EveryKindIsWatched:
+    def covers(self, owner):
+        return True
+
+
+@pytest.fixture
+def pods_change(api_server):
+    translator = Translator(loading.load(), Known(), "default/all", "ignored")
+    api = Api(str(api_server.kubeconfig))
+    with contextlib.closing(LiveReads(api, translator, EveryKindIsWatched())) as reads:
+        intake = Intake(translator, reads, "", "")
+
+        def apply(*pods):
+            events = [
+                objects.WatchEvent("MODIFIED", objects.from_plain(p, objects.Pod)) for p in pods
+            ]
+            news = Changed(events, "1", in_step=True)
+            return intake.apply([(Watch(resources.PODS, objects.Pod), news)], in_step=True)
+
+        yield apply
+
+
+@pytest.mark.parametrize("death", ["deleted", "signalled"])
+def test_a_pod_that_dies_before_its_owners_change_arrives_is_cancelled(cluster, pods_change, death):
+    job = cluster.create_job("job")
+    pods = [cluster.start_job_pod(f"job-{number}", job) for number in range(3)]
+    records = pods_change(*pods)
+    cluster.patch(job, {"spec": {"suspend": True}})
+
+    dead = [cluster.delete(p, 30) if death == "deleted" else cluster.finish(p, 143) for p in pods]
+    records += pods_change(*dead)
+
+    assert [type(record) for _, record in records] == [log.OwnerChange, *[log.PodChange] * 3] * 2
+    story = Story()
+    for keyed in records:
+        story.append(*keyed)
+    assert {story.stage(f"job-{number}").phase for number in range(3)} == {"Cancelled"}
+
+
+def test_an_owner_that_a_new_pod_names_and_that_does_not_exist_is_logged(cluster, pods_change):
+    cluster.install_workflow_runs()
+
+    (_, owner), (_, pod) = pods_change(cluster.start_cyclone_pod("stray", "never-was"))
+
+    assert (owner.change, owner.owner.id, pod.change) == (
+        "missing",
+        "WorkflowRun/never-was",
+        "added",
+    )
