@@ -7,6 +7,11 @@ from podwire.consumers.tracking.context import Outcome, Sighting, View
 from podwire.consumers.tracking.state import Action, Verdict, entry_id
 from podwire.schemas import log
 
+GROUP = "cyclone.dev"
+
+# Codes, since a user's rule renames the rule but keeps its code.
+_EXIT_CODES = frozenset(rule.code for rule in rules.TABLE if rule.group is rules.Group.EXIT)
+
 
 class Update(msgspec.Struct):
     """With no phase, only the outputs are written."""
@@ -32,12 +37,12 @@ class WritebackView(View):
 
     def stage_changed(self, sighting: Sighting, before: Verdict | None) -> None:
         attempt, pod = sighting.attempt, sighting.subject.pod
-        kind, _, workflow_run = attempt.owner.partition("/")
-        if kind != "WorkflowRun" or not pod.stage:
+        kind = sighting.subject.profile.owner_kind(attempt.owner)
+        if not kind or (kind.group, kind.kind) != (GROUP, "WorkflowRun") or not pod.stage:
             return
         update = Update(
             log.RunKey.parse(attempt.key).namespace,
-            workflow_run,
+            attempt.owner.partition("/")[2],
             attempt.owner_uid,
             attempt.stage,
             pod.name,
@@ -77,11 +82,13 @@ def _status(sighting: Sighting) -> tuple[str, str, str]:
         return "Succeeded", "CoordinatorCompleted", "Coordinator completed"
     if verdict.phase not in ("Failed", "Unknown") or verdict.failure is None:
         return "", "", ""
-    rule = rules.BY_NAME.get(verdict.rule)
-    by_its_exit = rule is not None and rule.group is rules.Group.EXIT
-    if (sighting.attempt.gone or subject.pod.deletion_at) and not by_its_exit:
+    # As in Cyclone, a pod that shows its own failure before it goes has failed, deleted or not.
+    has_failed = subject.pod.phase == "Failed"
+    is_going = sighting.attempt.gone or (subject.pod.deletion_at and not has_failed)
+    by_its_exit = verdict.failure.exit_code is not None and verdict.failure.code in _EXIT_CODES
+    if is_going and not by_its_exit:
         return "Failed", "PodDeleted", ""
-    if subject.pod.phase == "Failed":
+    if has_failed:
         return "Failed", "PodFailed", ""
     at_fault = [c for c in subject.pod.containers if c.name == verdict.failure.container]
     return "Failed", verdict.reason, at_fault[0].message if at_fault else verdict.message

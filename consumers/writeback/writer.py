@@ -9,14 +9,14 @@ from podwire.consumers.actions import Later, Population
 from podwire.consumers.tracking.context import Outcome
 from podwire.consumers.tracking.state import Action
 from podwire.consumers.writeback import merge
-from podwire.consumers.writeback.planner import Update
+from podwire.consumers.writeback.planner import GROUP, Update
 from podwire.kube import objects, resources
 from podwire.kube.api import Api, ApiError
 from podwire.settings.model import Settings
 
 logger = logging.getLogger(__name__)
 
-_WORKFLOW_RUNS = resources.Resource("cyclone.dev/v1alpha1", "workflowruns")
+_WORKFLOW_RUNS = resources.Resource(f"{GROUP}/v1alpha1", "workflowruns")
 _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 _DONE = Outcome()
 
