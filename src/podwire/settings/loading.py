@@ -13,9 +13,9 @@ from msgspec import inspect as types
 
 from podwire import files
 from podwire.errors import BadInput
-from podwire.settings import yaml_file
+from podwire.settings import checking, yaml_file
+from podwire.settings.checking import Invalid, Path
 from podwire.settings.model import Settings
-from podwire.settings.yaml_file import Invalid, Path
 
 # Variables named after the flags, beside the ones named after each setting.
 _FLAG_VARIABLES: dict[str, Path] = {
@@ -23,6 +23,7 @@ _FLAG_VARIABLES: dict[str, Path] = {
     "PODWIRE_CLUSTER_NAME": ("cluster",),
     "PODWIRE_DATA_DIR": ("bus", "data_dir"),
     "PODWIRE_PREFIX": ("bus", "prefix"),
+    "PODWIRE_PROPERTIES_FILE": ("bus", "properties_file"),
     "PODWIRE_NAMESPACE": ("watcher", "namespaces"),
     "PODWIRE_SELECTOR": ("watcher", "selector"),
     "PODWIRE_ALL_PODS": ("watcher", "all_pods"),
@@ -47,9 +48,8 @@ def load(
     try:
         return from_mapping(data)
     except Invalid as invalid:
-        for path, (origin, _) in overrides.items():
-            shared = min(len(path), len(invalid.path))
-            if shared and path[:shared] == invalid.path[:shared] and (shared > 1 or not file):
+        for path, (origin, _) in reversed(overrides.items()):
+            if invalid.path[: len(path)] == path:
                 raise BadInput(f"{origin}: {invalid}") from invalid
         raise document.error(invalid) from invalid
 
@@ -66,7 +66,7 @@ def from_mapping(data: Mapping[str, Any]) -> Settings:
         else profile
         for profile in own
     ]
-    settings = yaml_file.convert({**data, "engines": [*changed, *built_in.values()]}, Settings)
+    settings = checking.convert({**data, "engines": [*changed, *built_in.values()]}, Settings)
     names = [profile.name for profile in settings.engines[: len(own)]]
     for position, name in enumerate(names):
         if name in names[:position]:
@@ -117,12 +117,13 @@ def _parse_variable(name: str, text: str, info: types.Type) -> Any:
     is_list = isinstance(info, types.ListType | types.VarTupleType)
     if isinstance(info, types.DictType) or (is_list and text.startswith("[")):
         return yaml_file.Document(text, name).data
-    return [item.strip() for item in text.split(",")] if is_list else text
+    return [item.strip() for item in text.split(",") if item.strip()] if is_list else text
 
 
 def _assign(data: dict[Any, Any], path: Path, value: Any) -> None:
     for step in path[:-1]:
-        if not isinstance(data.get(step), dict):
+        if data.get(step) is None:
             data[step] = {}
-        data = data[step]
+        if not isinstance(data := data[step], dict):
+            return  # The file is wrong here, and its check says so.
     data[path[-1]] = value

@@ -12,7 +12,7 @@ from podwire import rules, times
 from podwire.schemas.status import Blame
 from podwire.settings import values
 from podwire.settings.profile import Name, Profile
-from podwire.settings.values import Duration, Pattern, Section, Selector
+from podwire.settings.values import BadValue, Duration, Pattern, Section, Selector
 
 LOG_LINK_FIELDS = (
     "cluster", "namespace", "pod", "pod_uid", "container", "node", "run", "stage",
@@ -40,6 +40,10 @@ class BusSettings(Section, frozen=True):
     replicas: _Positive | None = None
     retention: Duration = Duration(7 * times.DAY)
 
+    def __post_init__(self) -> None:
+        if not self.retention:
+            raise BadValue("0 would keep nothing: give a length, like 7d", "retention")
+
 
 class WatcherSettings(Section, frozen=True):
     name: Name | None = None
@@ -53,7 +57,7 @@ class WatcherSettings(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if not 100 <= self.tick <= times.MINUTE:
-            raise ValueError("tick must be between 100ms and 1m")
+            raise BadValue("must be between 100ms and 1m", "tick")
 
 
 class Match(Section, frozen=True):
@@ -68,7 +72,7 @@ class Match(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.code is not None and self.code not in rules.CODES:
-            raise ValueError(unknown("failure code", self.code, rules.CODES))
+            raise BadValue(unknown("failure code", self.code, rules.CODES), "code")
 
 
 class CustomRule(Section, frozen=True):
@@ -81,7 +85,7 @@ class CustomRule(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.name in rules.BY_NAME:
-            raise ValueError(f"{self.name!r} is the name of a built-in rule: choose another")
+            raise BadValue(f"{self.name!r} is the name of a built-in rule: choose another", "name")
 
 
 class RuleSettings(Section, frozen=True):
@@ -100,7 +104,12 @@ class RuleSettings(Section, frozen=True):
         timed = [rule.name for rule in rules.TABLE if rule.grace is not None]
         for name in self.grace:
             if name not in timed:
-                raise ValueError(unknown("rule with a grace period", name, timed))
+                raise BadValue(unknown("rule with a grace period", name, timed), "grace", name)
+        names: set[str] = set()
+        for position, rule in enumerate(self.custom):
+            if rule.name in names:
+                raise BadValue(f"there are two rules named {rule.name!r}", "custom", position)
+            names.add(rule.name)
 
 
 class LogLinkTemplate(Section, frozen=True):
@@ -110,10 +119,10 @@ class LogLinkTemplate(Section, frozen=True):
     def __post_init__(self) -> None:
         template = string.Template(self.url)
         if not template.is_valid():
-            raise ValueError("write a placeholder like ${pod}, and a dollar sign as $$")
+            raise BadValue("write a placeholder like ${pod}, and a dollar sign as $$", "url")
         for name in template.get_identifiers():
             if name not in LOG_LINK_FIELDS:
-                raise ValueError(unknown("placeholder", name, LOG_LINK_FIELDS))
+                raise BadValue(unknown("placeholder", name, LOG_LINK_FIELDS), "url")
 
 
 class CleanupSettings(Section, frozen=True):

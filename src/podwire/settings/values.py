@@ -12,6 +12,14 @@ import re2
 from podwire import times
 
 
+class BadValue(ValueError):
+    """Raised by a section's own checks, with the keys that lead from it to the value."""
+
+    def __init__(self, problem: str, *keys: str | int) -> None:
+        super().__init__(problem)
+        self.keys = keys
+
+
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     pass
 
@@ -95,7 +103,8 @@ def from_text(kind: type, value: Any) -> Any:
     if isinstance(value, kind):
         return value
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise TypeError(f"expected a {kind.__name__.lower()}, written as text")
+        example = {Duration: "5m", Selector: "team=a,!test"}.get(kind, "'timed? out'")
+        raise TypeError(f"expected a {kind.__name__.lower()}, written as text like {example}")
     return Duration.parse(str(value)) if kind is Duration else kind(str(value))
 
 

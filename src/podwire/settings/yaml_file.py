@@ -1,39 +1,47 @@
-"""Reads a YAML file into typed values, with errors that name the line."""
+"""Reads a YAML file that a user wrote, and remembers the line of each value."""
 
 import re
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
 import yaml
-from msgspec import inspect as types
 
 from podwire.errors import BadInput
-from podwire.settings import model, values
-
-Path = tuple[str | int, ...]
-T = TypeVar("T")
+from podwire.settings.checking import Invalid, Path
 
 _MAX_DEPTH = 64
 _MAX_NODES = 200_000
-_STEP = re.compile(r"\.([^.\[]+)|\[(\d+|\.\.\.)\]")
 
 
-class Invalid(Exception):
-    """A value at `path` does not fit its type."""
+class _Loader(yaml.SafeLoader):
+    """Leaves as text what YAML 1.1 would change: 0123, 1:30, 1.10, no and 2026-01-31."""
 
-    def __init__(self, path: Path, problem: str) -> None:
-        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-        super().__init__(f"{name[1:]}: {problem}" if path else problem)
-        self.path = path
+    yaml_implicit_resolvers: dict[Any, Any] = {}
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise RecursionError
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+
+for _tag, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "0|-?[1-9][0-9]{0,17}",
+    "merge": "<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
 
 
 class Document:
     def __init__(self, text: str, name: str) -> None:
         self.name = name
         self._lines: dict[Path, int] = {}
-        loader = _loader(text, name)
         try:
+            loader = _Loader(text)
             roots = []
             while loader.check_node():
                 root = loader.get_node()
@@ -45,7 +53,8 @@ class Document:
                 self._index(roots[0], ())
             self.data: Any = loader.construct_document(roots[0]) if roots else {}
         except (yaml.YAMLError, ValueError) as error:
-            raise BadInput(describe_syntax_error(error, name)) from error
+            line, problem = describe_syntax_error(error, text)
+            raise BadInput(f"{name}, line {line}: {problem}") from error
         except RecursionError as error:
             raise BadInput(f"{name} is nested more than {_MAX_DEPTH} levels deep") from error
 
@@ -74,60 +83,18 @@ class Document:
             self._index(child, (*path, step))
 
 
-def describe_syntax_error(error: Exception, name: str) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        tabs = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
-        return f"{name}, line {error.problem_mark.line + 1}: not valid YAML: {error.problem}{tabs}"
-    return f"{name} is not valid YAML: {str(error).splitlines()[0]}"
-
-
-def convert(data: Any, kind: type[T]) -> T:
-    """Build `kind` from plain values, or raise Invalid."""
-    cleaned = _clean(data, types.type_info(kind), ())
-    try:
-        return msgspec.convert(cleaned, kind, dec_hook=values.from_text, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `")
-        steps = _STEP.findall(place.rstrip("`"))
-        path = tuple(key or int(index) for key, index in steps if index != "...")
-        raise Invalid(path, _in_plain_words(problem)) from error
-
-
-def _loader(text: str, name: str) -> yaml.SafeLoader:
-    try:
-        return yaml.SafeLoader(text)
-    except yaml.YAMLError as error:
-        raise BadInput(describe_syntax_error(error, name)) from error
-
-
-def _clean(data: Any, info: types.Type, path: Path) -> Any:
-    """Name unknown keys, and drop keys with no value, which YAML reads as null."""
-    options: Sequence[types.Type] = info.types if isinstance(info, types.UnionType) else [info]
-    for option in options:
-        if isinstance(option, types.StructType) and isinstance(data, dict):
-            fields = {field.encode_name: field.type for field in option.fields}
-            for key in data:
-                if key not in fields:
-                    raise Invalid((*path, str(key)), model.unknown("key", str(key), fields))
-            return {
-                key: _clean(value, fields[key], (*path, key))
-                for key, value in data.items()
-                if value is not None
-            }
-        if isinstance(option, types.ListType) and isinstance(data, list):
-            return [_clean(item, option.item_type, (*path, i)) for i, item in enumerate(data)]
-        if isinstance(option, types.DictType) and isinstance(data, dict):
-            return {k: _clean(v, option.value_type, (*path, str(k))) for k, v in data.items()}
-        if isinstance(option, types.CustomType) and data is not None:
-            try:
-                return values.from_text(option.cls, data)
-            except (TypeError, ValueError) as error:
-                raise Invalid(path, str(error)) from error
-    return data
-
-
-def _in_plain_words(problem: str) -> str:
-    words = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
-    words |= {"object": "a mapping", "array": "a list"}
-    problem = re.sub(r"`(\w+)`", lambda word: words.get(word[1], word[0]), problem)
-    return problem[:1].lower() + problem[1:]
+def describe_syntax_error(error: Exception, text: str) -> tuple[int, str]:
+    """Its line, and the problem."""
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        return line, f"not valid YAML: {str(error).splitlines()[0]}"
+    line = error.problem_mark.line + 1
+    nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    advice = ""
+    if re.search(r"^ *\t", nearby, re.MULTILINE):
+        advice = " (indent with spaces, not tabs)"
+    elif "\xa0" in nearby:
+        advice = " (replace the no-break spaces near it with plain ones)"
+    elif "end of stream" in str(error.problem):
+        advice = " (the file is cut off, or a quote or bracket is not closed)"
+    return line, f"not valid YAML: {error.problem}{advice}"
