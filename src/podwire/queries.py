@@ -1,8 +1,9 @@
 """Reads published status, without a group and without committing anything."""
 
 import logging
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,9 +53,8 @@ class Follower:
         self._reader: base.Reader | None = None
         self.caught_up = False
 
-    def poll(self, *, latest_only: bool = False) -> list[tuple[str, Any]]:
-        messages = self._fetch()
-        return self._decode(list(dict(messages).items()) if latest_only else messages)
+    def poll(self) -> list[tuple[str, Any]]:
+        return self._decode(self._fetch())
 
     def to_end(self) -> Iterator[tuple[str, Any]]:
         while not self.caught_up:
@@ -124,6 +124,8 @@ def wait_for_ending(
     deadline = None if timeout is None else time.monotonic() + timeout
     with Follower(bus, topics.WORKFLOW_STATUS, wanted, since) as follower:
         runs = follower.latest()
+        if not runs and timeout != 0:
+            logger.info("waiting for %s, which is not yet on %s", wanted.run, bus.description)
         while True:
             if runs and follower.caught_up and only_run(runs)[1].ended_by:
                 return only_run(runs)
@@ -133,5 +135,23 @@ def wait_for_ending(
                     f"timed out waiting for {wanted.run}: {standing} on {bus.description}"
                 )
             for key, record in follower.poll():
-                if not (key in runs and runs[key].ended_by and follower.caught_up):
+                # The next epoch may come in the same batch, and must not hide the ending.
+                if not (key in runs and runs[key].ended_by):
                     runs[key] = record
+
+
+def wait_until_consumed(bus: base.Bus, groups: Sequence[str], stop: threading.Event) -> None:
+    """Until each group has read all that `pod-events` holds now."""
+    if not bus.partitions(topics.POD_EVENTS):
+        return
+    last = {
+        message.partition: message.offset
+        for batch in base.to_end(bus.reader(topics.POD_EVENTS))
+        for message in batch
+    }
+    for group in groups:
+        while not stop.is_set():
+            reached = bus.committed(group, topics.POD_EVENTS)
+            if all(reached.get(partition, 0) > offset for partition, offset in last.items()):
+                break
+            stop.wait(0.1)

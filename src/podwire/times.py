@@ -10,7 +10,8 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
-_PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)(ms|[dhms])")
+_SECONDS = re.compile(r"\d{1,12}(?:\.\d{1,9})?")
+_PART = re.compile(rf"(?<![\d.])({_SECONDS.pattern}) ?(ms|[dhms])")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _LATEST = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
@@ -21,7 +22,8 @@ def now() -> int:
 
 
 def to_datetime(instant: int) -> datetime:
-    return _EPOCH + _MILLISECOND * min(instant, _LATEST)
+    """Kept within the years 1970 to 9999, whatever a file says."""
+    return _EPOCH + _MILLISECOND * max(0, min(instant, _LATEST))
 
 
 def from_datetime(moment: datetime) -> int:
@@ -32,21 +34,24 @@ def from_datetime(moment: datetime) -> int:
 
 def parse_instant(text: str) -> int:
     """Read an RFC 3339 time, or raise ValueError."""
-    return from_datetime(datetime.fromisoformat(text.upper()))
+    return from_datetime(datetime.fromisoformat(text.strip().upper()))
 
 
 def format_instant(instant: int) -> str:
     return to_datetime(instant).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def format_second(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def parse_duration(text: str) -> int:
     """Read `90s`, `1h30m` or a bare number of seconds, or raise ValueError."""
-    parts = text.strip().replace(" ", "")
-    if parts[-1:].isdigit() and not any(letter.isalpha() for letter in parts):
-        parts += "s"
-    if not parts or _PART.sub("", parts):
+    if _SECONDS.fullmatch(text.strip()):
+        return round(float(text) * SECOND)
+    if not text.strip() or _PART.sub("", text).strip():
         raise ValueError(f"{text!r} is not a duration: write it like 90s, 5m or 1h30m")
-    return round(sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(parts)))
+    return round(sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text)))
 
 
 def format_duration(length: int) -> str:

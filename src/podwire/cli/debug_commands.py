@@ -25,7 +25,7 @@ _from_file = click.option(
     help="For --diff: other settings, or the output of an earlier `replay -o json`.  "
     "[default: what was published; for a FILE, the default settings]",
 )
-@options.output("wide")
+@options.output
 def replay(
     invocation: Invocation,
     path: str | None,
@@ -38,13 +38,14 @@ def replay(
     output: str,
 ) -> int:
     """Derive status again, from a recording or from the log. It takes no action."""
-    from podwire.cli import replaying
-    from podwire.cli.source import Source
+    from podwire.cli import diffing, replaying, source
 
-    source = Source(invocation, path, run, now=now, until=until)
+    if since is not None and until is not None and since >= until:
+        raise click.UsageError("--since must be earlier than --until.")
+    history, span = source.choose(invocation, path, run, now), replaying.Span(since, until)
     if diff or against:
-        return replaying.print_differences(source, against, since, output)
-    replaying.print_derived(source, since, output)
+        return diffing.print_differences(history, against, span, output)
+    replaying.print_derived(history, span, output)
     return 0
 
 
@@ -52,7 +53,7 @@ def replay(
 @click.argument("name", required=False, metavar="[RUN | POD]")
 @_from_file
 @options.now
-@options.output()
+@options.output
 def explain(
     invocation: Invocation, name: str | None, path: str | None, now: int | None, output: str
 ) -> None:
@@ -61,12 +62,11 @@ def explain(
     \b
     kubectl get pod NAME -o json | podwire explain --from -
     """
-    from podwire.cli import explaining
-    from podwire.cli.source import Source
+    from podwire.cli import explaining, source
 
     if not name and not path:
         raise click.UsageError("Give a run's or a pod's name, or --from.")
-    explaining.print_explanations(Source(invocation, path, name, now=now), output)
+    explaining.print_explanations(source.choose(invocation, path, name, now), output)
 
 
 @options.command("bus", "cluster", "runs")
@@ -76,15 +76,16 @@ def explain(
 def record(
     invocation: Invocation, run: str | None, path: str | None, duration: float | None
 ) -> None:
-    """Print a recording of one run from the log, or of the cluster from now on.
+    """Print a recording of one run, or of the cluster from now on.
 
     It holds no env values and no arguments, and only the labels and annotations that podwire reads.
     """
-    from podwire.cli import recording
-    from podwire.cli.source import Source
+    from podwire.cli import recording, source
 
+    if (run or path) and duration is not None:
+        raise click.UsageError("--duration is for recording the cluster: give no RUN or --from.")
     if run or path:
-        recording.print_excerpt(Source(invocation, path, run))
+        recording.print_excerpt(source.choose(invocation, path, run))
     else:
         recording.print_live(invocation, duration)
 

@@ -19,8 +19,6 @@ def follow_runs(
     follower: Follower,
     output: str,
     is_done: Callable[[dict[str, status.WorkflowStatus]], bool],
-    *,
-    print_changes: bool = True,
 ) -> dict[str, status.WorkflowStatus]:
     """A table that is redrawn on a terminal, and elsewhere a line for each change."""
     runs: dict[str, status.WorkflowStatus] = {}
@@ -32,9 +30,9 @@ def follow_runs(
             for key, run in changes:
                 runs.pop(key, None)
                 runs[key], is_stale = run, True
-                if print_changes and not draw:
+                if not draw:
                     tables.print_record(key, run, output)
-            while print_changes and len(runs) > _MAX_REMEMBERED:
+            while len(runs) > _MAX_REMEMBERED:
                 del runs[next(iter(runs))]
             if draw and is_stale and time.monotonic() - drawn_at > _REDRAW_SECONDS:
                 draw(_most_recent(runs, wide=output == "wide"))

@@ -41,6 +41,8 @@ def run(arguments: Sequence[str]) -> int:
         command = error.ctx.command_path if error.ctx else "podwire"
         terminal.note(f"{' '.join(error.format_message().split())} See `{command} --help`.")
         return error.exit_code
+    except terminal.OutputClosed:
+        return 0
     except PodwireError as error:
         terminal.note(str(error))
         return error.exit_code
@@ -57,8 +59,8 @@ def _command_first(arguments: list[str]) -> list[str]:
         for name in option.opts
     }
     position = 0
-    while position < len(arguments) and arguments[position].startswith("-"):
-        position += 2 if arguments[position] in takes_a_value else 1
+    while position < len(arguments) and (flag := arguments[position]).startswith("-"):
+        position += 2 if flag in takes_a_value else 1
     if position >= len(arguments):
         return arguments
     return [arguments[position], *arguments[:position], *arguments[position + 1 :]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
@@ -45,6 +45,7 @@ _SHARED: list[tuple[str, str, set[Topic], dict[str, Any]]] = [
     ("--config", "", {"bus", "cluster", "runs"}, {"metavar": "FILE", "help": "The settings."}),
     ("-v --verbose", "", {"bus", "cluster", "runs"}, {"is_flag": True, "help": "Log more."}),
 ]  # fmt: skip
+_KAFKA_FLAGS = ("brokers", "property", "properties_file")
 
 
 class Invocation:
@@ -56,7 +57,9 @@ class Invocation:
             logging.getLogger("podwire").setLevel(logging.DEBUG)
         self.settings = self.settings_from(flags["config"], os.environ)
 
-    def settings_from(self, file: str | None, environment: Any = None) -> Settings:
+    def settings_from(
+        self, file: str | None, environment: Mapping[str, str] | None = None
+    ) -> Settings:
         from podwire.settings import loading
 
         given: dict[tuple[str | int, ...], tuple[str, Any]] = {}
@@ -68,6 +71,10 @@ class Invocation:
                 given[tuple(setting.split("."))] = (names.split()[0], value)
         if self._flags["all_namespaces"]:
             given["watcher", "namespaces"] = ("-A", [])
+        if self._flags["data_dir"] and not any(self._flags[name] for name in _KAFKA_FLAGS):
+            # Brokers from a variable or the file would otherwise beat this flag.
+            no_kafka = {"brokers": "", "properties": None, "properties_file": ""}
+            given |= {("bus", key): ("--data-dir", empty) for key, empty in no_kafka.items()}
         for assignment in self._flags["property"]:
             name, equals, value = assignment.partition("=")
             if not equals:
@@ -126,13 +133,6 @@ def _parameter(names: str) -> str:
     return names.split()[-1].removeprefix("--").replace("-", "_")
 
 
-def output(*formats: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    choices = click.Choice(["table", *formats, "json"])
-    return click.option(
-        "-o", "--output", type=choices, default="table", envvar="PODWIRE_OUTPUT", help="The format."
-    )
-
-
 def duration(text: str) -> float:
     """In seconds."""
     return times.parse_duration(text) / 1000
@@ -155,6 +155,14 @@ def instant_or_age(text: str) -> int:
             raise ValueError(f"{text!r} is neither an age like 2h nor an RFC 3339 time.") from None
 
 
+output = click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "wide", "json"]),
+    default="table",
+    envvar="PODWIRE_OUTPUT",
+    help="wide leaves nothing out; json is one object on each line.",
+)
 now = click.option(
     "--now",
     type=instant,

@@ -1,5 +1,6 @@
 """`get`, `watch`, `wait` and `tail`: the commands that read published status."""
 
+import contextlib
 import sys
 
 import click
@@ -13,7 +14,7 @@ from podwire.errors import BadInput
 @options.command("bus", "runs")
 @click.argument("run", required=False)
 @click.option("--stages", is_flag=True, help="With -o json, also print the run's stage attempts.")
-@options.output("wide")
+@options.output
 def get(invocation: Invocation, run: str | None, stages: bool, output: str) -> None:
     """Show every run, or one run and its stages."""
     from podwire import queries
@@ -41,7 +42,7 @@ def get(invocation: Invocation, run: str | None, stages: bool, output: str) -> N
 
 @options.command("bus", "runs")
 @click.argument("run", required=False)
-@options.output("wide")
+@options.output
 def watch(invocation: Invocation, run: str | None, output: str) -> None:
     """Follow every run, or one run until it ends."""
     with terminal.stop_on_signal() as stop:
@@ -64,7 +65,7 @@ def watch(invocation: Invocation, run: str | None, output: str) -> None:
 @click.argument("run")
 @click.option("--timeout", type=options.duration, metavar="DURATION", help="Give up, and exit 124.")
 @options.since
-@options.output()
+@options.output
 def wait(
     invocation: Invocation, run: str, timeout: float | None, since: int | None, output: str
 ) -> int:
@@ -78,7 +79,8 @@ def wait(
     key, ending = queries.wait_for_ending(
         invocation.bus(), invocation.run_filter(run), timeout, since
     )
-    tables.print_record(key, ending, output)
+    with contextlib.suppress(terminal.OutputClosed):  # The exit code is the answer.
+        tables.print_record(key, ending, output)
     return 0 if ending.phase == "Succeeded" else 1
 
 
@@ -91,7 +93,7 @@ def wait(
 )
 @click.option("-e", "--no-follow", is_flag=True, help="Exit at the end of the topic.")
 @click.option("-c", "--count", type=click.IntRange(1), metavar="N", help="Exit after N records.")
-@options.output()
+@options.output
 def tail(
     invocation: Invocation,
     topic: str,
@@ -109,18 +111,16 @@ def tail(
         from podwire.schemas import log, topics
         from podwire.settings.model import unknown
 
-        name = (
-            topic if topic in topics.PUBLIC else topic.removeprefix(invocation.settings.bus.prefix)
-        )
+        prefix = invocation.settings.bus.prefix
+        name = topic if topic in topics.PUBLIC else topic.removeprefix(prefix)
         if name not in topics.PUBLIC:
             raise BadInput(unknown("topic", topic, topics.PUBLIC))
         start = times.now() if offset == "end" else since
         bus, printed = invocation.bus(), 0
         if not bus.partitions(topics.PUBLIC[name]):
             terminal.note(f"there is no {name} on {bus.description} yet")
-        with queries.Follower(
-            bus, topics.PUBLIC[name], invocation.run_filter(run), start
-        ) as follower:
+        wanted = invocation.run_filter(run)
+        with queries.Follower(bus, topics.PUBLIC[name], wanted, start) as follower:
             while not stop.is_set() and not (no_follow and follower.caught_up):
                 for key, record in follower.poll():
                     if output == "json" or not isinstance(record, log.Tick):

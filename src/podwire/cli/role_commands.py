@@ -15,7 +15,7 @@ from podwire.cli.options import Invocation
     "--speed", type=click.FloatRange(0), metavar="N", help="Play it N times as fast as it ran."
 )
 @click.option("--with", "extra", multiple=True, metavar="NAME", help="Also run this consumer.")
-@options.output("wide")
+@options.output
 def up(
     invocation: Invocation,
     path: str | None,
@@ -24,7 +24,7 @@ def up(
     extra: tuple[str, ...],
     output: str,
 ) -> None:
-    """Run the watcher and the consumers in one process, with a live table."""
+    """Run the watcher and the consumers together, with a live table."""
     from podwire.cli import roles, together
     from podwire.consumers import registry
 

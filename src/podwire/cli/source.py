@@ -1,90 +1,128 @@
 """The history that a debugging command reads: a recording, or the log on the bus."""
 
-import functools
-import itertools
-from collections.abc import Callable, Iterator
-from pathlib import Path
+import abc
+from collections.abc import Callable, Iterator, Mapping
 
-from podwire import times
-from podwire.bus.base import Bus
+from podwire import files, times
 from podwire.cli import live, terminal
 from podwire.cli.options import Invocation
 from podwire.errors import BadInput
 from podwire.replay import recording
 from podwire.replay.history import History
 from podwire.replay.playback import Playback
-from podwire.replay.recording import Seen
 from podwire.schemas import log
 from podwire.settings.model import Settings
 from podwire.watcher.translator import Keyed
 
+_MAX_CUTS_NAMED = 10
 
-class Source:
-    def __init__(
-        self,
-        invocation: Invocation,
-        path: str | None,
-        name: str | None,
-        *,
-        now: int | None = None,
-        until: int | None = None,
-    ) -> None:
-        self.invocation, self.path, self.name, self.until = invocation, path, name, until
-        self.wanted = invocation.run_filter(name, by_labels=not path)
+Wanted = Callable[[str], bool]
+
+
+def choose(
+    invocation: Invocation, path: str | None, name: str | None, now: int | None = None
+) -> "Source":
+    """`name` is the run or pod that the user asked for."""
+    return File(invocation, name, now, path) if path else Log(invocation, name, now)
+
+
+class Source(abc.ABC):
+    def __init__(self, invocation: Invocation, name: str | None, now: int | None) -> None:
+        self.invocation, self.name, self._now = invocation, name, now
+        # In a file, -l selects pods as the watcher would; on the bus, it selects runs.
+        self.wanted = invocation.run_filter(name, by_labels=isinstance(self, Log))
         self.shows_progress = True
-        self.dump_is_current = False  # Whether a dump, which has no clock, is judged as of now.
-        self._now = now
-        self._trimmed = False
-        self._buffered: list[Seen | Keyed] | None = None
+        self.is_dump = False
 
-    @functools.cached_property
-    def bus(self) -> Bus:
-        return self.invocation.bus()
-
-    def keep_for_a_second_reading(self) -> None:
-        if self.path and not Path(recording.locate(self.path)).is_file():
-            self._buffered = list(recording.read(self.path))
-
+    @abc.abstractmethod
     def streams(
-        self, settings: Settings, wanted: Callable[[str], bool] | None = None
+        self, settings: Settings, wanted: Wanted | None = None, *, dump_is_current: bool = False
     ) -> Iterator[Iterator[Keyed]]:
-        """Each needs a step of its own. From the bus, only the wanted runs are read."""
-        located = Path(recording.locate(self.path or "-"))
-        size = located.stat().st_size if located.is_file() else None
-        with live.progress("Replaying", size, shown=self.shows_progress) as advance:
-            if self.path:
-                yield self._from_file(self.path, settings, advance)
-                return
-            history = History(self.bus, advance)
-            for records in history.partitions(wanted or self.wanted.wants, self.until):
-                yield self._moved_on(records)
-        self._trimmed = history.trimmed
-        for cut in itertools.islice(history.cuts.values(), 10):
-            terminal.note(str(cut))
-        if len(history.cuts) > 10:
-            terminal.note(f"and so for {len(history.cuts) - 10} more runs")
+        """Each needs a step of its own. They hold at least the wanted runs."""
+
+    @abc.abstractmethod
+    def place(self) -> str: ...
+
+    def keys_of_pod(self) -> set[str]:
+        """The runs that have a pod of that name, where `streams` has left them out."""
+        return set()
 
     def not_found(self, what: str = "run") -> BadInput:
-        place = {None: None, "-": "standard input"}.get(self.path, self.path)
-        where = f"in {place}" if place else f"on {self.bus.description}"
-        cut = "; retention has removed the oldest records" if self._trimmed else ""
-        return BadInput(f"no {what} {f'{self.name!r} ' if self.name else ''}{where}{cut}")
+        if not self.name:
+            return BadInput(f"no {what} {self.place()}")
+        return BadInput(f"no {what} {self.name!r} {self.place()}: `podwire replay` lists the runs")
 
-    def _from_file(
-        self, path: str, settings: Settings, advance: Callable[[int], None]
+
+class File(Source):
+    def __init__(
+        self, invocation: Invocation, name: str | None, now: int | None, path: str
+    ) -> None:
+        super().__init__(invocation, name, now)
+        self.path = path
+        self._size = files.size(recording.locate(path))
+        self._kept: list[bytes] | None = None
+
+    def keep_for_a_second_reading(self) -> None:
+        if files.is_pipe(self.path):
+            self._kept = list(files.raw_chunks(self.path))
+
+    def streams(
+        self, settings: Settings, wanted: Wanted | None = None, *, dump_is_current: bool = False
+    ) -> Iterator[Iterator[Keyed]]:
+        with live.progress("Replaying", self._size, shown=self.shows_progress) as advance:
+            yield self._play(settings, advance, dump_is_current)
+
+    def place(self) -> str:
+        return f"in {recording.name_of(self.path)}"
+
+    def _play(
+        self, settings: Settings, advance: Callable[[int], None], dump_is_current: bool
     ) -> Iterator[Keyed]:
         playback = Playback(settings)
-        items = recording.read(path, advance) if self._buffered is None else self._buffered
-        for keyed in playback.records(items, self._now):
-            if self.until is None or keyed[1].time < self.until:
-                yield keyed
-        if self.dump_is_current and self._now is None and not playback.has_own_clock:
+        if self._kept is None:
+            items = recording.read(self.path, advance)
+        else:
+            items = recording.items(iter(self._kept), recording.name_of(self.path))
+        yield from playback.records(items, self._now)
+        self.is_dump = playback.is_dump
+        if self.is_dump and dump_is_current and self._now is None:
             yield from playback.ticks(times.now())
+
+
+class Log(Source):
+    def __init__(self, invocation: Invocation, name: str | None, now: int | None) -> None:
+        super().__init__(invocation, name, now)
+        self.bus = invocation.bus()
+        self.ends: Mapping[int, int] | None = None  # The offsets to stop before.
+        self.trimmed = False
+        self.clock = 0  # The latest time read.
+
+    def streams(
+        self, settings: Settings, wanted: Wanted | None = None, *, dump_is_current: bool = False
+    ) -> Iterator[Iterator[Keyed]]:
+        with live.progress("Replaying", None, shown=self.shows_progress) as advance:
+            history = History(self.bus, advance)
+            yield from map(
+                self._moved_on, history.partitions(wanted or self.wanted.wants, self.ends)
+            )
+        self.trimmed, cuts = history.trimmed, list(history.cuts.values())
+        for cut in cuts[:_MAX_CUTS_NAMED]:
+            terminal.note(str(cut))
+        if len(cuts) > _MAX_CUTS_NAMED:
+            terminal.note(f"and so for {len(cuts) - _MAX_CUTS_NAMED} more runs")
+
+    def place(self) -> str:
+        trimmed = ", where retention has removed the oldest records" if self.trimmed else ""
+        return f"on {self.bus.description}{trimmed}"
+
+    def keys_of_pod(self) -> set[str]:
+        return History(self.bus).keys_of_pod(self.name or "")
 
     def _moved_on(self, records: Iterator[Keyed]) -> Iterator[Keyed]:
         watchers: dict[str, None] = {}
-        for keyed in records:
-            watchers[keyed[1].watcher] = None
-            yield keyed
+        for key, record in records:
+            watchers[record.watcher] = None
+            self.clock = max(self.clock, record.time)
+            yield key, record
         if self._now is not None:
             yield from ((watcher, log.Tick(self._now, watcher)) for watcher in watchers)

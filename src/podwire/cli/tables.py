@@ -4,14 +4,13 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 
 import click
 
 from podwire import times
 from podwire.cli import terminal
 from podwire.cli.terminal import safe
-from podwire.replay import timeline
+from podwire.replay import wording
 from podwire.schemas import codec, log, status
 
 _COLOURS = {
@@ -22,6 +21,8 @@ _COLOURS = {
     "Running": "cyan",
     "Cancelled": "magenta",
 }
+_NARROWEST = 20
+_LEAST_NEEDED = ("ENGINE", "INDEX", "TOOK", "ENDED BY")
 
 
 def wants_colour() -> bool:
@@ -35,18 +36,35 @@ def coloured(text: str, phase: str) -> str:
 def render(header: Sequence[str], rows: Iterable[Sequence[object]], *, fit: bool = True) -> str:
     """As kubectl lays tables out. On a terminal, the last column is cut to fit."""
     cells = [list(header), *([safe(str(cell)) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    if fit and sys.stdout.isatty():
+        _drop_columns(cells)
+    widths = _widths(cells)
     widths[-1] = 0
     room = shutil.get_terminal_size().columns - sum(widths) - 2 * (len(widths) - 1)
     lines = []
     for row in cells:
-        if fit and sys.stdout.isatty() and len(row[-1]) > max(room, 20):
-            row[-1] = row[-1][: max(room, 20) - 1] + "…"
+        if fit and sys.stdout.isatty() and len(row[-1]) > max(room, _NARROWEST):
+            row[-1] = row[-1][: max(room, _NARROWEST) - 1] + "…"
         padded = (
             coloured(cell.ljust(width), cell) for cell, width in zip(row, widths, strict=True)
         )
         lines.append("  ".join(padded).rstrip())
     return "\n".join(lines)
+
+
+def _widths(cells: list[list[str]]) -> list[int]:
+    return [max(map(len, column)) for column in zip(*cells, strict=True)]
+
+
+def _drop_columns(cells: list[list[str]]) -> None:
+    """On a narrow terminal, so that the last column keeps some room and no row wraps."""
+    for title in _LEAST_NEEDED:
+        *widths, last = _widths(cells)
+        needed = sum(widths) + 2 * len(widths) + min(last, _NARROWEST)
+        if title in cells[0] and needed > shutil.get_terminal_size().columns:
+            position = cells[0].index(title)
+            for row in cells:
+                del row[position]
 
 
 def runs(records: Mapping[str, status.WorkflowStatus], *, wide: bool = False) -> str:
@@ -58,7 +76,7 @@ def runs(records: Mapping[str, status.WorkflowStatus], *, wide: bool = False) ->
         took = times.from_datetime(run.time) - times.from_datetime(run.started_at)
         row = [run.namespace, run.engine, run.run, run.phase, run.ended_by or "-", _pods(run)]
         row += [times.format_duration(took) if run.ended_by else "-", _run_reason(run)]
-        more = [run.epoch, stamp(run.time), run.message] if wide else []
+        more = [run.epoch, times.format_second(run.time), run.message] if wide else []
         rows.append([*[run.cluster] * with_cluster, *row, *more])
     extra = ["EPOCH", "UPDATED", "MESSAGE"] if wide else []
     return render([*["CLUSTER"] * with_cluster, *header, *extra], rows, fit=not wide)
@@ -86,38 +104,30 @@ def line(key: str, record: object) -> str:
         case status.StageStatus():
             text = f"{record.pod}  {phase}  {_stage_detail(record)}"
         case status.StageFailure():
-            text = f"{record.pod}  {phase}  {verdict(record.failure)}  {record.failure.hint}"
+            verdict = wording.of_failure(record.failure)
+            text = f"{record.pod}  {phase}  {verdict}  {record.failure.hint}"
         case status.Completion():
             result = "succeeded" if record.succeeded else "failed"
-            running = f"; still running: {', '.join(record.still_running)}"
-            text = (
-                f"{record.pod}  {record.coordinator} {result}{running * bool(record.still_running)}"
-            )
+            text = f"{record.pod}  {record.coordinator} {result}"
+            if record.still_running:
+                text += f"; still running: {', '.join(record.still_running)}"
         case status.Cleanup():
             text = f"{record.pod}  {record.reason}  {record.outcome}  {record.message}"
         case status.DeadLetter():
             text = f"{record.role}  {record.partition}@{record.offset}  {record.reason}"
         case log.PodChange():
-            text = f"{record.pod.name}  {record.change}  {timeline.of_pod(record)}"
+            text = f"{record.pod.name}  {record.change}  {wording.of_pod(record)}"
         case log.OwnerChange():
-            text = f"{record.owner.id}  {timeline.of_owner(record)}"
+            text = f"{record.owner.id}  {wording.of_owner(record)}"
         case log.PodWarning():
-            text = f"Warning {record.reason}: {record.message}"
+            text = wording.of_warning(record)
         case log.Gap():
-            text = timeline.of_gap(record)
+            text = wording.of_gap(record)
         case _:
             text = "tick"
     time = getattr(record, "time", 0)
     moment = times.to_datetime(time) if isinstance(time, int) else time
-    return f"{stamp(moment)}  {safe(key)}  {coloured(safe(text).rstrip(), phase)}"
-
-
-def stamp(moment: datetime) -> str:
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def verdict(failure: status.Failure) -> str:
-    return f"{failure.code} ({'retryable' if failure.retryable else 'permanent'}, {failure.blame})"
+    return f"{times.format_second(moment)}  {safe(key)}  {coloured(safe(text).rstrip(), phase)}"
 
 
 def _pods(run: status.WorkflowStatus) -> str:
@@ -127,15 +137,18 @@ def _pods(run: status.WorkflowStatus) -> str:
 
 
 def _run_reason(run: status.WorkflowStatus) -> str:
-    reason = verdict(run.failure) if run.failure else "" if run.phase == "Succeeded" else run.reason
+    if run.failure:
+        reason = wording.of_failure(run.failure)
+    else:
+        reason = "" if run.phase == "Succeeded" else wording.telling(run.reason) or run.message
     return f"{reason} [degraded]".lstrip() if run.degraded else reason
 
 
 def _stage_detail(stage: status.StageStatus) -> str:
     if stage.failure:
-        return f"{verdict(stage.failure)}: {stage.message or stage.reason}"
+        return f"{wording.of_failure(stage.failure)}: {stage.message or stage.reason}"
     outputs = " ".join(f"{name}={value}" for name, value in stage.outputs.items())
-    return outputs or ": ".join(filter(None, (stage.reason, stage.message)))
+    return outputs or wording.cause(stage.reason, stage.message)
 
 
 def print_record(key: str, record: object, output: str) -> None:

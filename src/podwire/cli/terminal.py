@@ -10,12 +10,16 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from podwire.errors import BadInput
 
 # Control characters, and those that reorder or break a line.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+class OutputClosed(Exception):
+    """The reader of standard output has gone, as `head` does. That is no error."""
 
 
 def prepare() -> None:
@@ -32,7 +36,7 @@ def safe(text: str) -> str:
 
 
 def note(text: str) -> None:
-    print(f"podwire: {safe(text)}", file=sys.stderr, flush=True)
+    _to_stderr(f"podwire: {safe(text)}")
 
 
 def write(data: bytes | str, *, flush: bool = True) -> None:
@@ -45,10 +49,9 @@ def write(data: bytes | str, *, flush: bool = True) -> None:
         if flush:
             sys.stdout.flush()
     except OSError as error:
-        # Python flushes again on exit, and would complain a second time.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         if isinstance(error, BrokenPipeError):
-            sys.exit(0)
+            raise OutputClosed from error
         raise BadInput(f"cannot write the output: {error.strerror}") from error
 
 
@@ -83,4 +86,16 @@ class _LogHandler(logging.Handler):
         line = f"{stamp} {record.levelname.lower()}: {safe(record.getMessage())}"
         if record.exc_info:
             line += "\n" + logging.Formatter().formatException(record.exc_info)
+        _to_stderr(line)
+
+
+def _to_stderr(line: str) -> None:
+    try:
         print(line, file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python flushes again on exit, and would complain a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -9,8 +9,9 @@ from podwire import files
 from podwire.errors import BadInput
 from podwire.kube import objects
 from podwire.replay import documents
+from podwire.replay.json_values import Damage
 from podwire.replay.pipeline import Derived
-from podwire.schemas import status
+from podwire.schemas import status, topics
 
 _VERDICT_RECORDS = {"stage-status": status.StageStatus, "workflow-status": status.WorkflowStatus}
 
@@ -72,9 +73,21 @@ def differences(before: Verdicts, after: Verdicts) -> Iterator[Difference]:
             )
 
 
+def of_shared_runs(before: Verdicts, after: Verdicts) -> tuple[Verdicts, Verdicts]:
+    """Retention can take a whole run from one topic before another."""
+    keys = {key for key, _ in before} & {key for key, _ in after}
+    return (
+        {identity: entry for identity, entry in before.items() if identity[0] in keys},
+        {identity: entry for identity, entry in after.items() if identity[0] in keys},
+    )
+
+
 def is_saved_output(path: str) -> bool:
+    if files.is_pipe(path):
+        raise BadInput(f"--against needs a file, and {path} is a pipe: save it first")
     head = next(files.utf8_chunks(files.raw_chunks(path), path), b"")
-    return head.lstrip().startswith(b"{") and b'"topic"' in head
+    # Settings may be JSON too. A recording is taken for output, to be refused in clear words.
+    return head.lstrip().startswith(b"{") and (b'"topic"' in head or b'"object"' in head)
 
 
 def saved_output(path: str) -> Iterator[Derived]:
@@ -82,10 +95,16 @@ def saved_output(path: str) -> Iterator[Derived]:
     chunks = files.utf8_chunks(files.raw_chunks(path), path)
     for line, value in documents.read(chunks, path, objects.loads):
         try:
+            if value["topic"] == topics.POD_EVENTS.name:
+                raise KeyError("a recording")
             if record_type := _VERDICT_RECORDS.get(value["topic"]):
                 yield value["key"], msgspec.convert(value["value"], record_type)
         except (KeyError, TypeError, msgspec.ValidationError) as error:
-            raise BadInput(f"{path}, line {line}: not the output of replay -o json") from error
+            problem = value.problem if isinstance(value, Damage) else "not a derived record"
+            raise BadInput(
+                f"{path}, line {line}: {problem}; --against takes settings, or what "
+                "`podwire replay -o json` printed"
+            ) from error
 
 
 def _verdict(

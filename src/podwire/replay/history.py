@@ -1,6 +1,6 @@
 """Reads `pod-events` back from the bus, for all runs or for a few."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from podwire import times
@@ -42,11 +42,11 @@ class History:
             )
 
     def partitions(
-        self, wanted: Callable[[str], bool], until: int | None = None
+        self, wanted: Callable[[str], bool], ends: Mapping[int, int] | None = None
     ) -> Iterator[Iterator[Keyed]]:
         """Each partition's wanted runs, with its ticks and gaps from the first of them on."""
         for partition in range(self._partitions):
-            yield self._read(partition, wanted, until)
+            yield self._read(partition, wanted, None if ends is None else ends.get(partition, 0))
 
     def keys_of_pod(self, name: str) -> set[str]:
         keys, needle = set(), name.encode()
@@ -54,11 +54,11 @@ class History:
             for message in batch:
                 record = self._decode(message) if needle in message.value else None
                 if isinstance(record, log.PodChange) and record.pod.name == name:
-                    keys.add(message.key.decode())
+                    keys.add(message.key.decode(errors="replace"))
         return keys
 
     def _read(
-        self, partition: int, wanted: Callable[[str], bool], until: int | None
+        self, partition: int, wanted: Callable[[str], bool], end: int | None
     ) -> Iterator[Keyed]:
         trimmed = self._bus.is_trimmed(topics.POD_EVENTS, partition)
         self.trimmed |= trimmed
@@ -67,12 +67,14 @@ class History:
         for batch in base.to_end(self._bus.reader(topics.POD_EVENTS, [partition])):
             self._on_progress(len(batch))
             for message in batch:
+                if end is not None and message.offset >= end:
+                    return
                 key = message.key.decode(errors="replace")
                 is_for_all = key.count("/") < 3
                 needed = started if is_for_all else wanted(key)
                 record = self._decode(message) if needed or not log_starts_at else None
                 log_starts_at = log_starts_at or (record.time if record else 0)
-                if record and needed and (until is None or record.time < until):
+                if record and needed:
                     started = True
                     if trimmed and not is_for_all:
                         self._look_for_cut(key, record, log_starts_at, seen)

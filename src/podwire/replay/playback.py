@@ -1,5 +1,6 @@
 """Plays the watcher's part for a recording: the same translation, and ticks from its times."""
 
+import logging
 from collections.abc import Iterable, Iterator
 
 from podwire import times
@@ -12,6 +13,8 @@ from podwire.settings.profile import OwnerKind
 from podwire.watcher.known import Known
 from podwire.watcher.translator import Keyed, Translator
 
+logger = logging.getLogger(__name__)
+
 # An object that is older than this when it is first seen came from a list, not from a watch.
 _LISTED_AFTER = 10 * times.SECOND
 
@@ -19,7 +22,7 @@ _LISTED_AFTER = 10 * times.SECOND
 class Playback:
     def __init__(self, settings: Settings, name: str = "recording") -> None:
         self.clock = 0
-        self.has_own_clock = False
+        self.is_dump = True  # So far it shows one moment: only ADDED, with no time of receipt.
         self._settings = settings.watcher
         self._known = Known()
         self._watcher = f"{settings.cluster}/{name}"
@@ -29,17 +32,18 @@ class Playback:
         self._owner_kinds = {(kind.group, kind.kind): kind for kind in kinds}
         self._owner_kinds |= {("", kind.kind): kind for kind in reversed(kinds)}
         self._unselected: dict[str, tuple[OwnerKind, objects.Owner]] = {}
-        self._opening = True
+        self._passed_over: dict[str, None] = {}
         self._ticked_at = 0
 
     def records(self, items: Iterable[Seen | Keyed], now: int | None = None) -> Iterator[Keyed]:
-        """A damaged file is played up to the damage, before its error is raised."""
+        """What a damaged file holds is played to its end, before its error is raised."""
         try:
             yield from self.play(items)
         except BadInput:
             yield from self.ticks(now)
             raise
         yield from self.ticks(now)
+        self.report_passed_over()
 
     def ticks(self, now: int | None) -> Iterator[Keyed]:
         self.clock = max(self.clock, now or 0)
@@ -47,38 +51,39 @@ class Playback:
             yield watcher, log.Tick(self.clock, watcher)
 
     def play(self, items: Iterable[Seen | Keyed]) -> Iterator[Keyed]:
-        usable, passed_over = False, ""
         for item in items:
             if not isinstance(item, Seen):
                 self._watchers[item[1].watcher] = None
-                self.clock, self.has_own_clock = max(self.clock, item[1].time), True
+                self.clock, self.is_dump = max(self.clock, item[1].time), False
                 yield item
             elif item.kind in ("Pod", "Event", "Node") or self._owner_kind(item):
                 self._watchers[self._watcher] = None
                 yield from self._advance(item)
                 yield from self._translate(item)
                 self._known.forget_changes()
-            else:
-                passed_over = item.kind
-                continue
-            usable = True
-        if passed_over and not usable:
-            raise BadInput(f"the recording holds no pod and no owner, only {passed_over} objects")
+            elif len(self._passed_over) < 5:
+                self._passed_over[repr(item.kind[:40])] = None
+
+    def report_passed_over(self) -> None:
+        kinds = ", ".join(self._passed_over)
+        if kinds and not self._watchers:
+            raise BadInput(f"the recording holds only the kind {kinds}, and no pod: record pods")
+        if kinds:
+            logger.warning("passed over the kind %s, which no engine's profile reads", kinds)
 
     def _advance(self, seen: Seen) -> Iterator[Keyed]:
         translator = self._translator
         created_at = objects.instant(seen.object.metadata.creation_timestamp)
-        self.has_own_clock |= bool(seen.received_at)
-        self._opening &= seen.type == "ADDED" and not seen.received_at
-        time = seen.received_at or _own_time(seen, opening=self._opening) or self.clock
+        self.is_dump &= seen.type == "ADDED" and not seen.received_at
+        time = seen.received_at or _own_time(seen, opening=self.is_dump) or self.clock
         self.clock = max(self.clock, time)
         # The objects that open a file show one moment, so no time passes between them.
-        translator.now = time if self._opening else self.clock
-        translator.catching_up = self._opening or (
+        translator.now = time if self.is_dump else self.clock
+        translator.catching_up = self.is_dump or (
             seen.type == "ADDED" and time - created_at > _LISTED_AFTER
         )
         tick = self.clock - self.clock % self._settings.tick
-        if tick > self._ticked_at and not self._opening:
+        if tick > self._ticked_at and not self.is_dump:
             self._ticked_at = tick
             yield self._watcher, log.Tick(tick, self._watcher)
 
@@ -99,8 +104,10 @@ class Playback:
         # A file is in order, and may join the streams of two clusters' lifetimes.
         meta.resource_version = ""
         records = translator.owner(kind, item, deleted=deleted)
-        if self._settings.selector.text and not records:
-            self._unselected[f"{meta.namespace}/{kind.kind}/{meta.name}"] = (kind, item)
+        name = f"{meta.namespace}/{kind.kind}/{meta.name}"
+        self._unselected.pop(name, None)
+        if self._settings.selector.text and not records and not deleted:
+            self._unselected[name] = (kind, item)
         return records
 
     def _pod(self, pod: objects.Pod, deleted: bool) -> list[Keyed]:

@@ -1,6 +1,7 @@
 """Reads a recording: watch events, dumps of objects, or records of the log itself."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from importlib import resources
 from pathlib import Path
@@ -12,12 +13,16 @@ from podwire import files, times
 from podwire.errors import BadInput
 from podwire.kube import objects
 from podwire.replay import documents
+from podwire.replay.json_values import Damage
 from podwire.schemas import codec, topics
 from podwire.watcher.translator import Keyed
 
+logger = logging.getLogger(__name__)
+
 DEMO = "demo"
 
-_EXPECTED = "expected watch events, or the output of kubectl get -o json"
+_FOREIGN_AFTER = 20
+_EXPECTED = "a recording is what kubectl get prints with -o json or -o yaml"
 _TYPES: dict[str, type[objects.Resource]] = {
     "Pod": objects.Pod,
     "Event": objects.Event,
@@ -61,24 +66,38 @@ def locate(path: str) -> str:
     return path
 
 
+def name_of(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
 def read(path: str, on_progress: Callable[[int], object] = int) -> Iterator[Seen | Keyed]:
     """`on_progress` is told how many more bytes of the file have been read."""
-    name = "standard input" if path == "-" else path
 
     def counted() -> Iterator[bytes]:
         for chunk in files.raw_chunks(locate(path)):
             on_progress(len(chunk))
             yield chunk
 
-    return items(counted(), name)
+    return items(counted(), name_of(path))
 
 
 def items(chunks: Iterator[bytes], name: str) -> Iterator[Seen | Keyed]:
+    """Damage is passed over and raised at the end, so that it loses no other event."""
+    first, damaged, read_any = "", 0, False
     for line, value in documents.read(files.utf8_chunks(chunks, name), name, _parse):
         try:
-            yield from _items(value)
+            for item in _items(value):
+                read_any = True
+                yield item
         except (_NotARecording, ValueError, msgspec.ValidationError) as error:
-            raise BadInput(f"{name}, line {line}: {error}") from error
+            first, damaged = first or f"{name}, line {line}: {error}", damaged + 1
+            if damaged >= _FOREIGN_AFTER and not read_any:
+                break
+    if damaged and read_any:
+        others = f" and {damaged - 1} more like it" if damaged > 1 else ""
+        raise BadInput(f"{first}; all but that{others} was read")
+    if damaged:
+        raise BadInput(f"{first}; {_EXPECTED}")
 
 
 def _parse(data: bytes) -> Any:
@@ -94,11 +113,13 @@ def _items(value: Any) -> Iterator[Seen | Keyed]:
     match value:
         case _PodEvent():
             yield from _event(value.type, value.received_at, "v1", "Pod", value.object)
+        case Damage():
+            raise _NotARecording(value.problem)
         case {"topic": str(topic), "key": str(key), "value": record}:
             if topic == topics.POD_EVENTS.name:
                 yield key, codec.log_record_from_json(value.get("kind"), record)
             else:
-                raise _NotARecording(f"this is podwire's own {topic}: {_EXPECTED}")
+                raise _NotARecording(f"this is podwire's own {topic[:40]}")
         case {"type": str(change), "object": dict(plain)}:
             if change.upper() not in ("BOOKMARK", "ERROR"):
                 yield from _event(change, value.get("receivedAt"), *_typed(plain))
@@ -106,6 +127,8 @@ def _items(value: Any) -> Iterator[Seen | Keyed]:
             raise _NotARecording(f"this is an error from the API server: {message}")
         case {"items": list() | None as items} if "kind" in value or "apiVersion" in value:
             kind = str(value.get("kind", "")).removesuffix("List")
+            if "kind" not in value:  # kubectl prints it after the items.
+                logger.warning("a list has no kind: its file may be cut off")
             yield from _dump(items or [], kind, str(value.get("apiVersion", "")))
         case [{"object": dict()} | {"topic": str()}, *_]:
             for item in value:
@@ -119,8 +142,13 @@ def _items(value: Any) -> Iterator[Seen | Keyed]:
 def _dump(items: list[Any], kind: str = "", api_version: str = "") -> Iterator[Seen]:
     typed = [_typed(item, kind, api_version) for item in items]
     typed.sort(key=lambda t: (_ORDER.get(t[1], 2), t[2].metadata.creation_timestamp or ""))
-    for item in typed:
-        yield from _event("ADDED", None, *item)
+    for _, _, item in typed:
+        if isinstance(item, objects.Pod) and not item.status.phase:
+            name = item.metadata.name
+            logger.warning("pod %r has no phase: its file may be cut off, or a manifest", name)
+            break
+    for each in typed:
+        yield from _event("ADDED", None, *each)
 
 
 def _typed(plain: Any, kind: str = "", api_version: str = "") -> tuple[str, str, objects.Resource]:
@@ -129,7 +157,9 @@ def _typed(plain: Any, kind: str = "", api_version: str = "") -> tuple[str, str,
         guess = next((looks_like[key] for key in looks_like if key in plain), "")
         kind = str(plain.get("kind") or kind or (guess if "metadata" in plain else ""))
     if not isinstance(plain, dict) or not kind:
-        raise _NotARecording(f"this is not a Kubernetes object: {_EXPECTED}")
+        raise _NotARecording("this is not a Kubernetes object")
+    if "api_version" in plain:
+        raise _NotARecording("these are the Python client's field names, not the API's")
     decoded = objects.from_plain(plain, _TYPES.get(kind, objects.Owner))
     return str(plain.get("apiVersion") or api_version), kind, decoded
 
@@ -138,7 +168,7 @@ def _event(
     change: str, received_at: object, api_version: str, kind: str, item: objects.Resource
 ) -> Iterator[Seen]:
     if change not in ("ADDED", "MODIFIED", "DELETED"):
-        if change == "BOOKMARK":
+        if change in ("BOOKMARK", "ERROR"):
             return
         raise _NotARecording(f"{change[:40]!r} is not a type of watch event")
     try:

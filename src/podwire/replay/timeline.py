@@ -1,62 +1,100 @@
-"""Puts a record of the log into one line of words."""
+"""One run's history as a list of moments, each saying only what is new."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
 
 from podwire import times
-from podwire.schemas import log
+from podwire.replay import wording
+from podwire.schemas import log, status
 
-_GONE = {
-    "deleted": "is gone",
-    "left": "left the watcher's selector or namespaces",
-    "vanished": "went away during a gap",
-    "missing": "was not found by a live read",
-}
-_INTENTS = {
-    "stop": "is stopping",
-    "suspend": "is suspended",
-    "deadline": "has passed its deadline",
-    "delete": "is being deleted",
-    "over": "is finishing",
-}
+# Verdicts that only restate what was seen.
+_ROUTINE_RULES = ("pending", "running", "restarting", "kubelet-silent", "slow-start")
 
 
-def of_pod(record: log.PodChange) -> str:
-    pod = record.pod
-    if record.change in ("left", "vanished"):
-        return _GONE[record.change]
-    parts = [_GONE["deleted"]] if record.change == "deleted" else []
-    parts.append(_with(pod.phase or "no phase", pod.reason, pod.message))
-    if pod.node and not any(container.state for container in pod.containers):
-        parts.append(f"on node {pod.node}")
-    if pod.deletion_at and record.change != "deleted":
-        parts.append("being deleted")
-    parts += [_with(f"{c.type}={c.status}", c.reason, c.message) for c in pod.conditions]
-    parts += [_container(container) for container in pod.containers if container.state]
-    return "; ".join(parts)
+class Moment(msgspec.Struct, frozen=True):
+    time: datetime
+    kind: Literal["seen", "verdict", "run", "cleanup"]
+    subject: str
+    text: str
 
 
-def of_owner(record: log.OwnerChange) -> str:
-    owner = record.owner
-    if owner.scope == "outputs":
-        return _GONE.get(record.change, "holds outputs" if owner.outputs else "")
-    said = f"says {owner.phase}" if owner.phase else _INTENTS.get(owner.intent, "is active")
-    if record.change in _GONE:
-        return _GONE[record.change]
-    return _with(said, owner.reason, owner.message)
+class Timeline:
+    def __init__(self) -> None:
+        self._moments: list[Moment] = []
+        self._names: dict[str, str] = {}  # Of pods, by UID.
+        self._told: dict[str, dict[str, int]] = {}
+        self._owners: dict[str, str] = {}
+        self._early: dict[str, list[log.PodWarning]] = {}
 
+    def moments(self) -> list[Moment]:
+        return sorted(self._moments, key=lambda moment: moment.time)
 
-def of_gap(gap: log.Gap) -> str:
-    length = times.format_duration(gap.time - gap.since)
-    return f"changes of {gap.watch} may be missing for {length}: {gap.reason}"
+    def seen(self, record: log.LogRecord) -> None:
+        match record:
+            case log.PodChange():
+                self._pod(record)
+            case log.OwnerChange() if record.owner.scope != "outputs":
+                text = wording.of_owner(record)
+                if self._owners.get(record.owner.id) != text:
+                    self._owners[record.owner.id] = text
+                    self._add_seen(record.time, record.owner.id, text)
+            case log.PodWarning() if record.pod_uid in self._names:
+                self._add_seen(record.time, self._names[record.pod_uid], wording.of_warning(record))
+            case log.PodWarning():
+                self._early.setdefault(record.pod_uid, []).append(record)
+            case log.Gap():
+                self._add_seen(record.time, "watcher", wording.of_gap(record))
 
+    def stage_changed(self, stage: status.StageStatus, before: status.StageStatus | None) -> None:
+        recovered = before is not None and before.failure is not None
+        if stage.rule in _ROUTINE_RULES and not stage.failure and not recovered:
+            return
+        text = f"{stage.phase} by rule {stage.rule}"
+        if stage.failure:
+            text += f", as {wording.of_failure(stage.failure)}"
+        if stage.phase != "Succeeded":
+            is_repeat = before is not None and before.message == stage.message
+            message = "" if is_repeat or self._just_said(stage) else stage.message
+            reason = "" if stage.reason.lower() in text.lower() else wording.telling(stage.reason)
+            if evidence := wording.cause(reason, message):
+                text += f": {evidence}"
+        if stage.outputs:
+            text += "; outputs " + ", ".join(f"{k}={v}" for k, v in stage.outputs.items())
+        self._moments.append(Moment(stage.time, "verdict", stage.pod, text))
 
-def _container(container: log.Container) -> str:
-    restarts = f" after {container.restarts} restarts" if container.restarts else ""
-    if container.state == "terminated":
-        return _with(f"{container.name} exited {container.exit_code}{restarts}", container.reason)
-    # The two pull reasons alternate, and the verdict's line gives their message.
-    reason = "ErrImagePull" if container.reason == "ImagePullBackOff" else container.reason
-    return _with(f"{container.name} {container.state}{restarts}", reason)
+    def run_changed(self, run: status.WorkflowStatus, before: status.WorkflowStatus | None) -> None:
+        if before and before.epoch != run.epoch:
+            self._moments.append(Moment(run.time, "run", run.run, f"run begins epoch {run.epoch}"))
+        if run.ended_by:
+            text = f"run {run.phase}, ended by {run.ended_by}"
+            self._moments.append(Moment(run.time, "run", run.run, text))
 
+    def cleanup(self, record: status.Cleanup) -> None:
+        text = f"cleanup {record.outcome}: {record.message}"
+        self._moments.append(Moment(record.time, "cleanup", record.pod, text))
 
-def _with(text: str, reason: str, message: str = "") -> str:
-    detail = ": ".join(filter(None, (reason, message.strip())))
-    return f"{text} ({detail})" if detail else text
+    def _pod(self, record: log.PodChange) -> None:
+        pod, facts = record.pod, wording.pod_facts(record)
+        told = self._told.get(pod.uid, {})
+        self._names[pod.uid], self._told[pod.uid] = pod.name, facts
+        # What happened while nobody watched is dated by the pod's own timestamps.
+        by_time: dict[int, list[str]] = {}
+        for fact, own_time in facts.items():
+            if fact not in told:
+                is_dated = record.catching_up and 0 < own_time < record.time
+                by_time.setdefault(own_time if is_dated else record.time, []).append(fact)
+        for time, news in by_time.items():
+            self._add_seen(time, pod.name, "; ".join(news))
+        for warning in self._early.pop(pod.uid, ()):
+            is_dated = record.catching_up and 0 < warning.first_at < record.time
+            time = warning.first_at if is_dated else record.time
+            self._add_seen(time, pod.name, wording.of_warning(warning))
+
+    def _add_seen(self, time: int, subject: str, text: str) -> None:
+        self._moments.append(Moment(times.to_datetime(time), "seen", subject, text))
+
+    def _just_said(self, stage: status.StageStatus) -> bool:
+        message = stage.message.strip()
+        return any(m.subject == stage.pod and message in m.text for m in self._moments[-4:])

@@ -1,0 +1,117 @@
+"""Records of the log, and verdicts, in words."""
+
+from podwire import times
+from podwire.schemas import log, status
+
+_GONE = {
+    "deleted": "is gone",
+    "left": "left the watcher's selector or namespaces",
+    "vanished": "went away during a gap",
+    "missing": "was not found by a live read",
+}
+_INTENTS = {
+    "stop": "is stopping",
+    "suspend": "is suspended",
+    "deadline": "has passed its deadline",
+    "delete": "is being deleted",
+    "over": "is finishing",
+}
+_ROUTINE_WAITS = ("ContainerCreating", "PodInitializing", "")
+
+
+def pod_facts(record: log.PodChange) -> dict[str, int]:
+    """What is worth telling about the pod, each with its own time, or 0 if it has none."""
+    pod = record.pod
+    if record.change in ("left", "vanished"):
+        return {_GONE[record.change]: 0}
+    facts = {"created": pod.created_at}
+    if pod.node:
+        facts[f"scheduled on {pod.node}"] = record.scheduled_at or pod.created_at
+    for condition in pod.conditions:
+        name = f"{condition.type}={condition.status}"
+        facts[_with(name, condition.reason, condition.message)] = condition.since
+    if pod.deletion_at:
+        facts["deletion requested"] = pod.deletion_at - pod.deletion_grace * times.SECOND
+    for container in pod.containers:
+        facts |= _container_facts(container)
+    has_exits = any(container.state == "terminated" for container in pod.containers)
+    if pod.reason or pod.message or (pod.phase not in ("Pending", "Running", "") and not has_exits):
+        facts[_with(f"pod phase {pod.phase}", pod.reason, pod.message)] = 0
+    if record.change == "deleted":
+        facts[_GONE["deleted"]] = 0
+    return facts
+
+
+def of_pod(record: log.PodChange) -> str:
+    return "; ".join(filter(None, [record.pod.phase, *pod_facts(record)]))
+
+
+def of_owner(record: log.OwnerChange) -> str:
+    owner = record.owner
+    if record.change in _GONE:
+        return _GONE[record.change]
+    if owner.scope == "outputs":
+        return "holds outputs" if owner.outputs else ""
+    said = f"says {owner.phase}" if owner.phase else _INTENTS.get(owner.intent, "is active")
+    return _with(said, telling(owner.reason), owner.message)
+
+
+def of_warning(warning: log.PodWarning) -> str:
+    return f"Warning {warning.reason}: {warning.message.strip()}"
+
+
+def of_gap(gap: log.Gap) -> str:
+    length = times.format_duration(gap.time - gap.since)
+    return f"changes of {gap.watch} may be missing for {length}: {gap.reason}"
+
+
+def of_failure(failure: status.Failure) -> str:
+    return verdict(failure.code, failure.retryable, failure.blame)
+
+
+def verdict(code: str, retryable: bool | None, blame: str | None) -> str:
+    return f"{code} ({'retryable' if retryable else 'permanent'}, {blame})"
+
+
+def cause(reason: str, message: str) -> str:
+    return ": ".join(filter(None, (reason, message.strip())))
+
+
+def telling(reason: str) -> str:
+    """Some engines give only their own phase as the reason, which explains nothing."""
+    return "" if reason in ("Pending", "Running", "Succeeded", "Failed", "Error") else reason
+
+
+def _container_facts(container: log.Container) -> dict[str, int]:
+    facts, name = {}, container.name
+    if (last := container.last_exit) and container.restarts:
+        # A container that waits to be restarted has not counted that restart yet.
+        restarts = container.restarts - (container.state != "waiting")
+        facts[_exit(name, restarts, last.code, last.reason)] = last.finished_at
+    elif last:
+        facts[_exit(name, 0, last.code, last.reason)] = last.finished_at
+    if container.state == "running" or container.started_at > 0:
+        facts[f"{name} started{_again(container.restarts)}"] = container.started_at
+    if container.state == "terminated":
+        text = _exit(name, container.restarts, container.exit_code, container.reason)
+        facts[text] = container.finished_at
+    elif container.state == "waiting" and container.reason not in _ROUTINE_WAITS:
+        # The kubelet alternates between the two pull reasons for as long as the pull fails.
+        reason = "ErrImagePull" if container.reason == "ImagePullBackOff" else container.reason
+        facts[f"{name} waits ({reason})"] = 0
+    return facts
+
+
+def _exit(name: str, restarts: int, code: int, reason: str) -> str:
+    return _with(
+        f"{name} exited {code}{_again(restarts)}", telling(reason.removeprefix("Completed"))
+    )
+
+
+def _again(restarts: int) -> str:
+    return f" [restart {restarts}]" if restarts else ""
+
+
+def _with(text: str, reason: str, message: str = "") -> str:
+    detail = cause(reason, message)
+    return f"{text} ({detail})" if detail else text

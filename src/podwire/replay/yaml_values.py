@@ -1,0 +1,83 @@
+"""Reads YAML documents as the JSON that they stand for."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import yaml
+
+from podwire.errors import BadInput
+from podwire.replay.json_values import Damage, Line
+from podwire.settings.yaml_file import describe_syntax_error
+
+_MAX_SIZE = 32 << 20
+_MAX_DEPTH = 200
+_SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class _Loader(_SafeLoader):  # type: ignore[misc]
+    """JSON has no times and no bytes, so these stay text."""
+
+
+for _tag in ("timestamp", "value", "binary"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+
+
+def split(
+    lines: Iterator[Line], name: str, parse: Callable[[bytes], Any]
+) -> Iterator[tuple[int, Any]]:
+    for first, text in _documents(lines, name):
+        try:
+            _check_shape(text)
+            loader = _Loader(text)
+            while loader.check_node():
+                node = loader.get_node()
+                if (value := loader.construct_document(node)) is not None:
+                    yield first + node.start_mark.line, parse(json.dumps(value).encode())
+        except yaml.YAMLError as error:
+            line, problem = describe_syntax_error(error, text)
+            yield first + line - 1, Damage(problem)
+        except (ValueError, TypeError, RecursionError) as error:
+            yield first, Damage(f"this YAML cannot be read: {error}")
+
+
+def _documents(lines: Iterator[Line], name: str) -> Iterator[tuple[int, str]]:
+    """kubectl prints no `---`, so dumps that were joined look like one with repeated keys."""
+    data, first = bytearray(), 0
+    keys: set[bytes] = set()
+    for number, line in lines:
+        line = line.removeprefix(b"\xef\xbb\xbf")
+        key = line.partition(b":")[0]
+        if line.startswith(b"---") or key in keys:
+            yield first, data.decode(errors="replace")
+            data, first, keys = bytearray(), number, set()
+        if key in (b"apiVersion", b"kind", b"metadata", b"items", b"object", b"type"):
+            keys.add(key)
+        first = first or number
+        data += b"\n" if line.startswith(b"```") else line + b"\n"
+        if len(data) > _MAX_SIZE:
+            raise BadInput(f"{name} is not JSON, and is over YAML's 32 MiB limit: use -o json")
+    yield first, data.decode(errors="replace")
+
+
+def _check_shape(text: str) -> None:
+    """libyaml builds values by recursion, and aliases can expand without bound."""
+    size, limit = 0, 10 * len(text) + (1 << 20)
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, size))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = size - before
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = len(event.value)
+            size += len(event.value)
+        elif isinstance(event, yaml.AliasEvent):
+            size += sizes.get(event.anchor, 0)
+        size += 1
+        if len(opened) > _MAX_DEPTH:
+            raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep")
+        if size > limit:
+            raise ValueError("its aliases expand to over ten times its size")
