@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 _BATCH = 2000
 _FRAME_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 5
-_LONGEST_DEMO_PAUSE_SECONDS = 0.08  # Most of its six minutes are spent waiting for timers.
+_LONGEST_DEMO_PAUSE_SECONDS = 0.06  # Most of its six minutes are spent waiting for timers.
 _EVENTS_FED = "events"
 
 
