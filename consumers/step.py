@@ -3,6 +3,7 @@
 It does no I/O and reads no clock. Kafka, the embedded bus, replay and the tests all run this.
 """
 
+import contextlib
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, assert_never
@@ -43,11 +44,12 @@ class Step:
     def apply(self, key: str, record: log.LogRecord) -> list[str]:
         """Returns what went wrong, if anything did. The runs concerned are then degraded."""
         context, self._faults = self._context, []
-        context.watcher, context.gaps = record.watcher, self.state.clock(record.watcher).gaps
+        context.use_clock_of(record.watcher)
         context.at_tick = isinstance(record, log.Tick)
+        # Events have a watch of their own, so the pod may already have moved on.
         context.in_step = not getattr(record, "catching_up", isinstance(record, log.PodWarning))
         self._set_time(key, record.time)
-        try:
+        with self._isolated(key):
             match record:
                 case log.PodChange():
                     self._attempts.pod_changed(key, record)
@@ -61,8 +63,6 @@ class Step:
                     self._gap(record)
                 case _:
                     assert_never(record)
-        except Exception as error:  # One odd record must not stop its partition.
-            self._fault(key, error)
         return self._faults
 
     def settle(self, name: str, action: Action, outcome: Outcome, now: int) -> None:
@@ -101,9 +101,12 @@ class Step:
 
     def _gap(self, gap: log.Gap) -> None:
         clock = self.state.clock(gap.watcher)
-        clock.gaps += max(gap.time - max(gap.since, clock.gap_ended_at), 0)
-        clock.gap_ended_at = max(clock.gap_ended_at, gap.time)
-        self.state.clocks.put(gap.watcher, clock)
+        # Each watch reports its own gap, and they overlap.
+        length = gap.time - max(gap.since or gap.time, clock.gap_ended_at)
+        if length > 0:
+            clock.gaps, clock.gap_ended_at = clock.gaps + length, gap.time
+            self.state.clocks.put(gap.watcher, clock)
+            self.state.rewind(gap.watcher, gap.time - clock.gaps)
 
     def _tick(self, tick: log.Tick) -> None:
         clock = self.state.clock(tick.watcher)
@@ -112,12 +115,12 @@ class Step:
             self.state.clocks.put(tick.watcher, clock)
         for due, name, entry in self.state.due_by(tick.watcher, tick.time - clock.gaps):
             self._set_time(entry.key, due + clock.gaps)
-            try:
+            with self._isolated(entry.key):
                 self._deadline_passed(name, entry)
-            except Exception as error:
-                self._fault(entry.key, error)
-        self._context.now = tick.time
-        self._runs.publish_counts()
+        for key in self.state.unpublished_runs.members(tick.watcher):
+            self._set_time(key, tick.time)
+            with self._isolated(key):
+                self._runs.publish_counts(key)
 
     def _deadline_passed(self, name: str, entry: Timed) -> None:
         match entry:
@@ -130,13 +133,22 @@ class Step:
             case Action():
                 self._views[entry.consumer].action_due(name, entry)
 
-    def _fault(self, key: str, error: Exception) -> None:
-        logger.debug("a step failed", exc_info=error)
-        self._faults.append(f"the step failed for {key}: {type(error).__name__}: {error}")
-        self._runs.degrade(key)
-        for name, action in self.state.actions.items():
-            if action.key == key:
-                self.state.actions.put(name, action)  # So that it is withdrawn.
+    @contextlib.contextmanager
+    def _isolated(self, key: str) -> Iterator[None]:
+        """One odd run must not stop its partition."""
+        try:
+            yield
+        except Exception as error:
+            logger.debug("a step failed", exc_info=error)
+            self._faults.append(f"the step failed for {key}: {type(error).__name__}: {error}")
+            self._degrade(key)
+
+    def _degrade(self, key: str) -> None:
+        actions = self.state.actions
+        for name in [name for name, action in actions.items() if action.key == key]:
+            actions.drop(name)
+        with contextlib.suppress(Exception):  # It is marked first, and saying so may fail again.
+            self._runs.degrade(key)
 
 
 def _matters(owner: OwnerState) -> tuple[object, ...]:

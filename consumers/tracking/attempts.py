@@ -1,7 +1,10 @@
 """A stage attempt's life: one pod, from its first record until it is forgotten."""
 
+import re
+
 import msgspec
 
+from podwire import rules
 from podwire.consumers.tracking import judge, owners
 from podwire.consumers.tracking.context import Context, Sighting
 from podwire.consumers.tracking.runs import Runs
@@ -11,6 +14,9 @@ from podwire.consumers.verdicts.facts import Subject, Warnings
 from podwire.schemas import log
 
 _NO_WARNINGS = Warnings()
+_FAILED_PULL = re.compile(r'Failed to pull image "(?P<image>[^"]+)"')
+_MAX_IMAGES = 8
+_SAME_STATES = (rules.PULL_REASONS, rules.CREATING_REASONS)
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(log.PodChange).decode
 
@@ -26,18 +32,21 @@ class Attempts:
         name = entry_id(key, record.pod.uid)
         attempt = self._state.attempts.get(name) or Attempt(key=key, watcher=record.watcher)
         identity_only = record.change in ("vanished", "left") and not record.resource_version
-        if attempt.verdict is None:
+        if not attempt.epoch:
             if not record.pod.profile or identity_only:
                 return
             self._admit(name, attempt, record.pod)
-        elif attempt.gone and attempt.verdict.final:
+        elif attempt.deleted:
             return
         elif identity_only:
             record = msgspec.structs.replace(_decode(attempt.last), change=record.change)
         if record.zone or record.capacity:  # Kept, since a node is often gone before its pods.
             attempt.zone, attempt.capacity = record.zone, record.capacity
         attempt.gone = record.change in ("deleted", "left", "vanished")
+        attempt.deleted = record.change == "deleted"
         attempt.last = msgspec.Raw(_encode(record))
+        self._state.attempts.put(name, attempt)  # Now, so that a fault cannot admit it twice.
+        _remember_pulls(attempt, record.pod)
         self._follow_owner(name, attempt, record.pod)
         self._evaluate(name, attempt, record)
 
@@ -49,7 +58,7 @@ class Attempts:
         if noted == known or (attempt.verdict and attempt.verdict.final):
             return
         attempt.warnings = noted
-        if attempt.verdict:
+        if attempt.epoch:
             self._evaluate(name, attempt, _decode(attempt.last))
         else:
             due = context.watched + context.settings.state.keep_pods
@@ -57,29 +66,29 @@ class Attempts:
 
     def owner_changed(self, owner: OwnerState, epoch_starts_at: int | None) -> None:
         """Its existence, its identity or its outputs changed."""
+        context = self._context
         for name in self._state.attempts_of_owner.members(entry_id(owner.key, owner.said.id)):
             attempt = self._state.attempts[name]
             record = _decode(attempt.last)
-            self._follow_owner(name, attempt, record.pod)
+            pod = record.pod
+            self._follow_owner(name, attempt, pod)
             is_its_own = not attempt.counted and attempt.owner_uid in ("", owner.said.uid)
-            if is_its_own and epoch_starts_at and record.pod.created_at >= epoch_starts_at:
-                run, profile = (
-                    self._state.runs[owner.key],
-                    self._context.profile(record.pod.profile),
-                )
-                self._runs.count_in(run, attempt, record.pod, profile)
-                self._evaluate(name, attempt, record, afresh=True)
-            else:
-                self._evaluate(name, attempt, record)
+            joins = bool(is_its_own and epoch_starts_at and pod.created_at >= epoch_starts_at)
+            if joins:
+                run = self._state.runs[owner.key]
+                self._runs.count_in(run, attempt, pod, context.profile(pod.profile))
+            # Another watcher may report the owner, but a pod's timers stay with its own.
+            context.use_clock_of(record.watcher)
+            self._evaluate(name, attempt, record, afresh=joins)
 
     def deadline_passed(self, name: str, attempt: Attempt) -> None:
-        if attempt.verdict and not attempt.gone:
+        if attempt.epoch and not attempt.gone:
             self._evaluate(name, attempt, _decode(attempt.last))
             return
         self._state.attempts.drop(name)
         for owner in (attempt.owner, attempt.outputs_from):
             self._state.attempts_of_owner.discard(entry_id(attempt.key, owner), name)
-        if attempt.verdict:
+        if attempt.epoch:
             run = self._state.runs[attempt.key]
             run.pods -= 1
             self._runs.review(run)
@@ -97,11 +106,10 @@ class Attempts:
             attempt.owner, attempt.owner_uid = pod.owner, ""
             if pod.owner:
                 self._state.attempts_of_owner.add(entry_id(attempt.key, pod.owner), name)
+        owner = owners.of(self._state, attempt)
         if pod.owner_uid:
             attempt.owner_uid = pod.owner_uid
-        elif (
-            owner := owners.of(self._state, attempt)
-        ) and 0 < owner.said.created_at <= pod.created_at:
+        elif owner and 0 < owner.said.created_at <= pod.created_at:
             # A pod that gives no UID belongs to the latest owner that is older than itself.
             attempt.owner_uid = owner.said.uid
 
@@ -120,11 +128,11 @@ class Attempts:
             due = context.watched + (keep.keep_pods if after.final else keep.keep_runs)
         if afresh:
             before = None
-        attempt.verdict = after
         changed = self._read_outputs(attempt, subject) | _differs(before, after)
+        attempt.verdict = after
         self._state.save(self._state.attempts, name, attempt, context.watcher, due)
         sighting = Sighting(name, attempt, after, subject, run)
-        exits_now = after.final and not attempt.exited and _all_exited(subject)
+        exits_now = after.final and not attempt.exited and _has_exited(subject, after)
         attempt.exited |= exits_now
         for view in context.views:
             if changed:
@@ -139,11 +147,6 @@ class Attempts:
         pod = record.pod
         profile = self._context.profile(pod.profile)
         helpers = (*self._helpers, *profile.helpers) if profile.helpers else self._helpers
-        for container in pod.containers:
-            # Older kubelets leave the cause out of the back-off message.
-            if container.reason == "ErrImagePull" and waits.names_a_cause(container.message):
-                known = attempt.warnings or _NO_WARNINGS
-                attempt.warnings = msgspec.structs.replace(known, pull=container.message)
         return Subject(
             pod,
             profile,
@@ -152,6 +155,7 @@ class Attempts:
             record.change == "deleted",
             attempt.warnings or _NO_WARNINGS,
             owners.stop_for(self._state, attempt, pod, run),
+            record.time,
         )
 
     def _read_outputs(self, attempt: Attempt, subject: Subject) -> bool:
@@ -160,6 +164,8 @@ class Attempts:
             holder = self._state.owners.get(entry_id(attempt.key, attempt.outputs_from))
         held = holder.said.outputs if holder and not holder.gone else ""
         found = outputs.of(subject.pod, subject.profile, subject.deciding, held)
+        if attempt.outputs and attempt.verdict and attempt.verdict.final:
+            found = attempt.outputs | found  # Their holder may be deleted before the pod is.
         if not found or found == attempt.outputs:
             return False
         attempt.outputs = found
@@ -175,19 +181,37 @@ def _noting(known: Warnings, record: log.PodWarning) -> Warnings:
         waits.says_volume_is_missing(message) or not waits.says_volume_is_missing(known.mount)
     ):
         return msgspec.structs.replace(known, mount=message)
-    if message.startswith("Failed to pull image") and waits.names_a_cause(message):
-        return msgspec.structs.replace(known, pull=message)
+    if pull := _FAILED_PULL.match(message):
+        return _noting_pull(known, pull["image"], message)
     return known
+
+
+def _remember_pulls(attempt: Attempt, pod: log.Pod) -> None:
+    """Older kubelets leave the cause out of the back-off message."""
+    for container in pod.containers:
+        if container.reason in rules.PULL_REASONS:
+            known = attempt.warnings or _NO_WARNINGS
+            attempt.warnings = _noting_pull(known, container.image, container.message)
+
+
+def _noting_pull(known: Warnings, image: str, message: str) -> Warnings:
+    if not waits.names_a_cause(message, image):
+        return known
+    pulls = list((known.pulls | {image: message}).items())
+    return msgspec.structs.replace(known, pulls=dict(pulls[-_MAX_IMAGES:]))
 
 
 def _differs(before: Verdict | None, after: Verdict) -> bool:
     """A message that is reworded, or a wait with nothing to show, is no news."""
     if before is None or before.phase != after.phase:
         return True
-    if before.rule == after.rule:
-        return after.reason == "FailedMount" != before.reason
-    return bool(before.reason or after.reason)
+    if before.rule != after.rule:
+        return bool(before.reason or after.reason)
+    reasons = {before.reason, after.reason}
+    return len(reasons) > 1 and not any(reasons.issubset(same) for same in _SAME_STATES)
 
 
-def _all_exited(subject: Subject) -> bool:
+def _has_exited(subject: Subject, verdict: Verdict) -> bool:
+    if verdict.phase == "Succeeded":  # Even if the pod shows no container statuses.
+        return True
     return bool(subject.deciding) and all(c.state == "terminated" for c in subject.deciding)

@@ -70,6 +70,9 @@ class Context:
     def watched(self) -> int:
         return self.now - self.gaps
 
+    def use_clock_of(self, watcher: str) -> None:
+        self.watcher, self.gaps = watcher, self.state.clock(watcher).gaps
+
     def profile(self, name: str) -> Profile:
         """An engine that only the watcher's settings describe gets the defaults."""
         if name not in self._profiles:

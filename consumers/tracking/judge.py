@@ -34,9 +34,8 @@ def judge(
         return msgspec.structs.replace(before, phase="Failed", failure=cause), None
     if ended.rule is None:
         return _plain(ended), None
-    return _failed(
-        context, attempt, record, subject, ended, _rule(context, attempt, subject, ended)
-    ), None
+    rule = _rule(context, attempt, subject, ended)
+    return _failed(context, attempt, record, subject, ended, rule), None
 
 
 def _keeps_its_cause(ended: Finding) -> bool:
@@ -53,7 +52,8 @@ def _unfinished(
     if finding.wait != attempt.wait:
         since = context.now
         if before is None:  # A waiting state has no timestamp of its own.
-            since = min(record.conditions_changed_at or record.pod.created_at or since, since)
+            stamp = record.conditions_changed_at or record.pod.created_at or since
+            since = min(max(stamp, context.state.clock(context.watcher).gap_ended_at), since)
         attempt.wait, attempt.waiting_since = finding.wait, since - context.gaps
     elif finding.wait and before and before.phase == "Stuck":
         rule = _rule(context, attempt, subject, finding)

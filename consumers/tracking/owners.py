@@ -60,7 +60,7 @@ def stop_for(state: State, attempt: Attempt, pod: log.Pod, run: Run) -> Stop:
         return Stop("delete", attempt.owner) if replaced else _NO_STOP
     if attempt.epoch != run.epoch:
         return Stop("over", "its run")
-    stops = [_stop(owner) for owner in (direct, run.owner) if owner]
+    stops = [_stop(owner, run) for owner in (direct, run.owner) if owner]
     if run.ended_by == "stages":
         stops.append(Stop("over", "its run"))
     # A pipeline's deadline reaches its tasks as a plain stop.
@@ -68,11 +68,12 @@ def stop_for(state: State, attempt: Attempt, pod: log.Pod, run: Run) -> Stop:
     return ranked[0] if ranked else _NO_STOP
 
 
-def _stop(owner: OwnerState) -> Stop:
+def _stop(owner: OwnerState, run: Run) -> Stop:
     said = owner.said
     if owner.absent and said.intent in ("", "suspend"):
         return Stop("delete", said.id)
-    return Stop(said.intent, said.id, said.since, said.deadline_at, owner.ahead)
+    unexplained = not run.ended_by and not run.count("Succeeded", "Failed", "Unknown")
+    return Stop(said.intent, said.id, said.since, said.deadline_at, owner.ahead, unexplained)
 
 
 def _save(context: Context, name: str, owner: OwnerState) -> None:

@@ -66,10 +66,11 @@ class Runs:
             run.boundary = max(
                 run.boundary, ended_at if ended_at > 0 else context.now // 1000 * 1000
             )
-        if after.phase == "Stuck" and after.failure:
-            run.reason, run.message = after.failure.code, f"{pod.name}: {after.message}"
-        elif not run.count("Stuck") and run.reason != "Suspended":
-            run.reason = run.message = ""
+        if run.reason != "Suspended":
+            if after.phase == "Stuck" and after.failure:
+                run.reason, run.message = after.failure.code, f"{pod.name}: {after.message}"
+            elif not run.count("Stuck"):
+                run.reason = run.message = ""
         self.review(run, changed=True)
 
     def owner_changed(self, owner: OwnerState) -> int | None:
@@ -117,9 +118,8 @@ class Runs:
         else:
             self.review(run)
 
-    def publish_counts(self) -> None:
-        for key in self._state.unpublished_runs.members(self._context.watcher):
-            self._publish(self._state.runs[key])
+    def publish_counts(self, key: str) -> None:
+        self._publish(self._state.runs[key])
 
     def degrade(self, key: str) -> None:
         if (run := self._state.runs.get(key)) and not run.degraded:
@@ -200,6 +200,7 @@ class Runs:
 
     def _publish(self, run: Run, ending: grounds.Ending | None = None) -> None:
         run.sequence += 1
+        run.time = max(run.time, self._context.now)
         run.announced, run.unpublished = True, False
         self._state.unpublished_runs.discard(run.watcher, run.key)
         self._state.runs.put(run.key, run)

@@ -26,9 +26,9 @@ def enter(state: State, run: Run, attempt: Attempt, pod: log.Pod, profile: Profi
         attempt.number = slot.unreplaced[0] + 1 if slot.unreplaced else 1
     slot.unreplaced = slot.unreplaced[1:]
     slot.attempts = max(slot.attempts, attempt.number)
-    if (pod.attempt, pod.created_at) >= slot.latest[:2]:
-        slot.latest = (pod.attempt, pod.created_at, pod.uid)
-        slot.phase, slot.for_good = "Pending", False
+    if _is_latest(pod, slot):
+        slot.latest, slot.phase = (pod.attempt, pod.created_at, pod.uid), "Pending"
+        slot.max_attempts = _number(pod, "podwire.dev/max-attempts") or 1
         optional = pod.annotations.get("podwire.dev/optional", "").strip().lower() == "true"
         slot.optional = optional or profile.role == "expendable"
         slot.size = _number(pod, "podwire.dev/size") or 0
@@ -37,18 +37,30 @@ def enter(state: State, run: Run, attempt: Attempt, pod: log.Pod, profile: Profi
     _tally(run, slot, +1)
 
 
+def _is_latest(pod: log.Pod, slot: Slot) -> bool:
+    """By attempt number, else by age, else by the order in the log."""
+    number, created_at, _ = slot.latest
+    if pod.attempt and number and pod.attempt != number:
+        return pod.attempt > number
+    return not pod.created_at or pod.created_at >= created_at
+
+
 def declare(state: State, run: Run, attempt: Attempt, pod: log.Pod, profile: Profile) -> None:
     """Declarations only add stages, so pods that disagree cost one count each."""
     declaration = pod.annotations.get("podwire.dev/stages", "")
     if profile.role == "only-stage":
         declaration = attempt.stage
-    if not declaration or declaration == run.declaration:
+    if not declaration or declaration == run.declaration or run.overdeclared:
         return
     run.declaration = declaration
-    names = [name.strip() for name in declaration.split(",")]
-    if new := [name for name in names if name and name not in run.declared]:
+    names = dict.fromkeys(name.strip() for name in declaration.split(","))
+    new = [name for name in names if name and name not in run.declared]
+    if len(run.declared) + len(new) > _MAX_DECLARED:
+        # Following only some of them could end the run early, so it is left to go quiet.
+        run.declared, run.declaration, run.overdeclared = {}, "", True
+    elif new:
         counted = tallies(state, run)
-        run.declared |= {name: counted.get(name, Tally()) for name in new[:_MAX_DECLARED]}
+        run.declared |= {name: counted.get(name, Tally()) for name in new}
 
 
 def record(
@@ -61,15 +73,18 @@ def record(
     if verdict.phase == "Failed" and len(slot.unreplaced) < _MAX_UNREPLACED:
         slot.unreplaced += (attempt.number,)
     is_latest = slot.latest[2] == pod.uid
-    if verdict.failure and (is_latest or slot.failure is None or verdict.final):
-        slot.failure, slot.failed_pod, slot.failed_at = verdict.failure, pod.name, now
-    elif slot.failed_pod == pod.name and verdict.phase != "Cancelled":
+    # An earlier attempt that fails late must not stand in for the latest's own failure.
+    latest_failed = slot.phase in ("Failed", "Unknown")
+    if verdict.failure and (
+        is_latest or slot.failure is None or (verdict.final and not latest_failed)
+    ):
+        slot.failure, slot.failed_at = verdict.failure, now
+        slot.failed_pod, slot.failed_uid = pod.name, pod.uid
+    elif not verdict.failure and slot.failed_uid == pod.uid and verdict.phase != "Cancelled":
         slot.failure = None
     if is_latest:
-        last_attempt = attempt.number >= (_number(pod, "podwire.dev/max-attempts") or 1)
-        retryable = verdict.failure is not None and verdict.failure.retryable
         slot.phase = verdict.phase
-        slot.for_good = verdict.phase == "Failed" and (last_attempt or not retryable)
+        slot.retryable = verdict.failure is not None and verdict.failure.retryable
     state.slots.put(name, slot)
     _tally(run, slot, +1)
 
@@ -103,9 +118,8 @@ def has_succeeded(tally: Tally) -> bool:
 
 
 def has_failed(tally: Tally) -> bool:
-    return tally.lost > 0 and max(tally.size, tally.seen, needed(tally)) - tally.lost < needed(
-        tally
-    )
+    wanted = needed(tally)
+    return tally.lost > 0 and max(tally.size, tally.seen, wanted) - tally.lost < wanted
 
 
 def is_complete(tally: Tally) -> bool:

@@ -50,7 +50,7 @@ class Attempt(Timed, kw_only=True):
 
     last: msgspec.Raw = msgspec.Raw(b"null")  # A third of the size of the decoded record.
     verdict: Verdict | None = None
-    epoch: int = 0
+    epoch: int = 0  # 0 until its first record.
     counted: bool = False  # Whether it counts towards its run's epoch.
     stage: str = ""
     number: int = 0
@@ -66,6 +66,7 @@ class Attempt(Timed, kw_only=True):
     outputs: dict[str, str] | None = None
     exited: bool = False
     gone: bool = False
+    deleted: bool = False  # Gone for certain, so that it cannot return.
 
 
 class Slot(_Entry, kw_only=True):
@@ -77,13 +78,20 @@ class Slot(_Entry, kw_only=True):
     unreplaced: tuple[int, ...] = ()  # Failed attempts that no later pod has followed yet.
     latest: tuple[int, int, str] = (0, 0, "")  # Its number, creation time and UID.
     phase: status.StagePhase = "Pending"
-    for_good: bool = False
+    retryable: bool = False
+    max_attempts: int = 1
     optional: bool = False
     size: int = 0
     min_successes: int | None = None
     failure: status.Failure | None = None
     failed_pod: str = ""
+    failed_uid: str = ""
     failed_at: int = 0
+
+    @property
+    def for_good(self) -> bool:
+        spent = self.attempts >= self.max_attempts
+        return self.phase == "Failed" and (spent or not self.retryable)
 
 
 class Tally(_Entry, kw_only=True):
@@ -131,6 +139,7 @@ class Run(Timed, kw_only=True):
     former_owners: tuple[str, ...] = ()
     declaration: str = ""
     declared: dict[str, Tally] = {}
+    overdeclared: bool = False  # It has more stages than can be followed.
     changed_at: int = 0  # Watched time of the latest change of a pod's phase.
     boundary: int = 0  # A pod created from then on is new, and not one that a relist found.
 
@@ -217,6 +226,22 @@ class State(Store):
                 entry.due = None
                 self._timed[rank].put(name, entry)
                 yield due, name, entry
+
+    def rewind(self, watcher: str, watched_time: int) -> None:
+        """A gap is reported late, so what began inside it is moved to its end. This is a scan."""
+        for name, attempt in self.attempts.items():
+            waits = attempt.wait and attempt.due is not None and not attempt.gone
+            if waits and attempt.watcher == watcher and attempt.waiting_since > watched_time:
+                attempt.waiting_since = watched_time
+                self.save(self.attempts, name, attempt, watcher, watched_time)
+        for key, run in self.runs.items():
+            if run.watcher == watcher and not run.ended_by:
+                run.changed_at = min(run.changed_at, watched_time)
+                if run.owner and run.owner.missing_since is not None:
+                    since = min(run.owner.missing_since, watched_time)
+                    run.owner = msgspec.structs.replace(run.owner, missing_since=since)
+                due = None if run.due is None else min(run.due, watched_time)
+                self.save(self.runs, key, run, watcher, due)
 
     def _rebuild(self) -> None:
         for rank, table in enumerate(self._timed):

@@ -27,8 +27,8 @@ def deciding(pod: log.Pod, profile: Profile, helpers: tuple[str, ...]) -> list[l
 def final_exit(pod: log.Pod, container: log.Container) -> log.Exit | None:
     """How the container ended, if it will not run again."""
     if container.state == "terminated":
-        ended = current_exit(container)
-        return ended if pod.phase in _ENDED or not will_restart(pod, container) else None
+        restarts = can_restart(pod) and restarts_after(pod, container, container.exit_code)
+        return None if restarts else current_exit(container)
     if pod.phase == "Failed" and container.state != "running":
         return container.last_exit
     return None
@@ -44,10 +44,12 @@ def current_exit(container: log.Container) -> log.Exit:
     )
 
 
-def will_restart(pod: log.Pod, container: log.Container, exit_code: int | None = None) -> bool:
-    code = container.exit_code if exit_code is None else exit_code
-    if pod.deletion_at:
-        return False
+def can_restart(pod: log.Pod) -> bool:
+    return not pod.deletion_at and pod.phase not in _ENDED
+
+
+def restarts_after(pod: log.Pod, container: log.Container, code: int) -> bool:
+    """By its restart policy and rules alone."""
     for rule in container.restart_rules:
         if (code in rule.codes) == (rule.operator == "In"):
             return True

@@ -1,5 +1,7 @@
 """Whether a stage attempt has ended, and how."""
 
+import re
+
 from podwire import rules
 from podwire.consumers.verdicts import containers, interruptions
 from podwire.consumers.verdicts.facts import Finding, Subject, failure
@@ -8,14 +10,24 @@ from podwire.schemas import log
 from podwire.settings.values import matches_any
 
 _Ended = tuple[log.Container, log.Exit]
+_JSON = re.compile(r'\s*(\[\s*[{\]]|\{\s*["}])')
 
 
 def find(subject: Subject) -> Finding | None:
     pod = subject.pod
     failed = _first_failed(subject)
     success = None if failed else _success(subject)
-    ended = failed[1] if failed else success
-    if interruption := interruptions.find(subject, ended, succeeded=success is not None):
+    if failed:
+        would_restart = containers.restarts_after(pod, failed[0], failed[1].code)
+    else:
+        would_restart = any(containers.restarts_after(pod, c, 0) for c in subject.deciding)
+    interruption = interruptions.find(
+        subject,
+        failed[1] if failed else success,
+        succeeded=success is not None,
+        would_restart=would_restart,
+    )
+    if interruption:
         if failed:
             return interruption._replace(container=failed[0], exit_code=failed[1].code)
         return interruption
@@ -31,7 +43,8 @@ def find(subject: Subject) -> Finding | None:
 
 def of_exit(container: log.Container, ended: log.Exit) -> Finding:
     reason = ended.reason
-    if reason != "OOMKilled" and reason != "ContainerStatusUnknown":
+    if reason not in ("OOMKilled", "ContainerStatusUnknown"):
+        # Exit code 0 is a failure only if the container never started.
         if ended.started_at == log.NEVER_STARTED or ended.code == 0:
             reason = "StartError"
         elif ended.code == -1:
@@ -39,7 +52,7 @@ def of_exit(container: log.Container, ended: log.Exit) -> Finding:
     rule = rules.first_match(Group.EXIT, reason, ended.message, ended.code)
     assert rule
     # A termination message in JSON is outputs, not an explanation.
-    said = "" if ended.message.lstrip()[:2] in ("[{", '{"', "[]", "{}") else ended.message.strip()
+    said = "" if _JSON.match(ended.message) else ended.message.strip()
     message = said or f"container {container.name} exited with code {ended.code}"
     return failure(rule, ended.reason, message, container, ended.code)
 
@@ -47,6 +60,8 @@ def of_exit(container: log.Container, ended: log.Exit) -> Finding:
 def _first_failed(subject: Subject) -> _Ended | None:
     pod, profile = subject.pod, subject.profile
     inits = [container for container in pod.containers if container.role == "init"]
+    if inits and any(map(_has_run, subject.deciding)):
+        inits = []  # They passed, whatever the kubelet remembers of them now.
     for group in (inits, subject.deciding):
         failed = [
             (container, ended)
@@ -66,9 +81,13 @@ def _first_failed(subject: Subject) -> _Ended | None:
     return None
 
 
+def _has_run(container: log.Container) -> bool:
+    return container.state == "running" or container.started_at > 0
+
+
 def _exit(pod: log.Pod, container: log.Container) -> log.Exit | None:
     if container.reason == "RunContainerError" and container.state == "waiting":
-        if containers.will_restart(pod, container, exit_code=128):
+        if containers.can_restart(pod) and containers.restarts_after(pod, container, 128):
             return None
         return log.Exit(128, container.reason, container.message)
     return containers.final_exit(pod, container)

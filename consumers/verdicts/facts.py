@@ -11,22 +11,23 @@ from podwire.settings.profile import Profile
 
 
 class Warnings(msgspec.Struct, gc=False, omit_defaults=True):
-    """What Events have said of a pod, and the pod itself may never show."""
+    """What Events or earlier states have said of a pod, and its latest state may not show."""
 
     evicted: str | None = None
     evicted_at: int = 0
     mount: str = ""
-    pull: str = ""
+    pulls: dict[str, str] = {}  # The last known cause for each image.
 
 
 class Stop(NamedTuple):
-    """An owner's reason to stop its pods. `ahead` means it may be logged before its own cause."""
+    """An owner's reason to stop its pods."""
 
     intent: log.Intent = ""
     owner: str = ""
     since: int = 0
     deadline_at: int = 0
-    ahead: bool = False
+    ahead: bool = False  # It may have been logged before its own cause.
+    unexplained: bool = False  # No pod of the run has ended, so none has ended the owner.
 
 
 class Subject(NamedTuple):
@@ -39,6 +40,7 @@ class Subject(NamedTuple):
     deleted: bool
     warnings: Warnings
     stop: Stop
+    seen_at: int
 
 
 class Finding(NamedTuple):

@@ -1,9 +1,12 @@
 """What stopped a pod from outside: its own limits, its owner, its node, or a deletion.
 
-Each of these outranks an exit code, unless the container had ended before it began.
+Each of these outranks an exit code, unless the container had ended before it began. Timestamps
+have whole seconds, so the order in the log settles a tie: what is seen first is final. If one
+record shows both, the interruption wins, since a false success is the worse mistake.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from podwire import rules, times
 from podwire.consumers.verdicts.facts import Finding, Subject, failure
@@ -17,138 +20,182 @@ _CANCELLED = {
     "delete": ("OwnerDeleted", "was deleted"),
     "over": ("RunOver", "was already over"),
 }
+# Virtual kubelets copy a container's reason to the pod, where it says nothing new.
+_NO_CAUSE = ("", "Error", "Completed", "OOMKilled")
+# From a container's exit until the kubelet writes about it: usually, and on a struggling node.
+_KUBELET_LAG = 5 * times.SECOND
+_WORST_KUBELET_LAG = 30 * times.SECOND
 
 
-def find(subject: Subject, ended: log.Exit | None, *, succeeded: bool) -> Finding | None:
+class _Interruption(NamedTuple):
+    began: int
+    finding: Finding
+
+
+def find(
+    subject: Subject, ended: log.Exit | None, *, succeeded: bool, would_restart: bool
+) -> Finding | None:
     """`ended` is the exit that would otherwise decide the stage, if there is one."""
     for began, finding in _candidates(subject, ended, succeeded):
-        if ended is None:
-            return finding
-        if ended.finished_at >= began if ended.finished_at else not _had_succeeded(subject):
+        if ended is None or would_restart or not _ended_before(subject, ended, began):
             return finding
     return None
 
 
-def _had_succeeded(subject: Subject) -> bool:
-    return subject.pod.phase == "Succeeded" and subject.warnings.evicted is None
+def _ended_before(subject: Subject, ended: log.Exit, began: int) -> bool:
+    if ended.finished_at:
+        return ended.finished_at < began
+    pod = subject.pod
+    return pod.phase == "Succeeded" and pod.reason in _NO_CAUSE and subject.warnings.evicted is None
 
 
 def _candidates(
     subject: Subject, ended: log.Exit | None, succeeded: bool
-) -> Iterator[tuple[int, Finding]]:
-    """In order of rank, each with the time at which it began."""
+) -> Iterator[_Interruption]:
+    """In order of rank."""
     pod = subject.pod
-    deleting = subject.deleted or bool(pod.deletion_at)
-    if not (deleting or ended or pod.phase == "Failed"):
+    if not (subject.deleted or pod.deletion_at or ended or pod.phase == "Failed"):
         return
     disruption = next(
         (c for c in pod.conditions if c.type == "DisruptionTarget" and c.status == "True"), None
     )
+    deletion_began = _deletion_began(subject, ended)
     by_node = _by_node(subject, ended, disruption)
-    if by_node and by_node[1].basis in _OWN_LIMITS:
+    if by_node and by_node.finding.basis in _OWN_LIMITS:
         yield by_node
-    deletion_began = _deletion_began(subject, ended) if deleting else None
-    if by_owner := _by_owner(subject, ended, deletion_began):
+    if by_owner := _by_owner(subject, ended, deletion_began, disruption):
         yield by_owner
     if by_node:
         yield by_node
-    if disruption:
-        rule = rules.first_match(Group.DISRUPTION, disruption.reason, disruption.message)
-        assert rule
-        finding = failure(rule, disruption.reason, disruption.message)
-        if disruption.reason == "TerminationByKubelet":
-            yield _before_the_kill(pod, disruption), finding
-        elif deleting or not succeeded:  # Alone, the condition is only an intention.
-            yield disruption.since, finding
+    if disruption and (by_cluster := _by_cluster(pod, disruption, deletion_began, succeeded)):
+        yield by_cluster
     if deletion_began is not None:
-        if subject.profile.role == "expendable":
-            yield deletion_began, Finding("Cancelled", "expendable", reason="NoLongerNeeded")
         message = "the pod was deleted before it finished"
-        yield deletion_began, failure(rules.BY_NAME["deleted"], "PodDeleted", message)
+        finding = failure(rules.BY_NAME["deleted"], "PodDeleted", message)
+        if subject.profile.role == "expendable":
+            finding = Finding("Cancelled", "expendable", reason="NoLongerNeeded")
+        yield _Interruption(deletion_began, finding)
+    if not by_node and pod.reason not in _NO_CAUSE and ended and _signalled(ended):
+        # A reason that the table lacks is still a sign that the signal came from outside.
+        rule = rules.BY_NAME["node-unreachable" if pod.reason == "NodeLost" else "pod-failed"]
+        yield _Interruption(0, failure(rule, pod.reason, pod.message))
 
 
 def _by_node(
     subject: Subject, ended: log.Exit | None, disruption: log.Condition | None
-) -> tuple[int, Finding] | None:
+) -> _Interruption | None:
     pod, warnings = subject.pod, subject.warnings
     reason, message = pod.reason, pod.message
+    deadline = 0
+    if pod.started_at and pod.active_deadline:
+        deadline = pod.started_at + pod.active_deadline * times.SECOND
     if warnings.evicted is not None and reason in ("", "Evicted"):
         reason, message = "Evicted", message or warnings.evicted
-    deadline = pod.started_at + pod.active_deadline * times.SECOND
-    has_deadline = pod.started_at and pod.active_deadline
-    if (
-        not reason
-        and has_deadline
-        and ended
-        and _signalled(ended)
-        and ended.finished_at >= deadline
-    ):
+    # The kubelet can report the exit first, and the reason only when all containers have stopped.
+    past_deadline = ended and 0 < deadline <= ended.finished_at
+    if not reason and ended and past_deadline and (_signalled(ended) or pod.phase == "Running"):
         reason = "DeadlineExceeded"
-    rule = rules.first_match(Group.POD, reason, message) if reason else None
+    rule = rules.first_match(Group.POD, reason, message)
     if rule is None:
         return None
-    if reason == "DeadlineExceeded" and has_deadline:
-        began = deadline
-    elif reason == "Evicted" and warnings.evicted_at:
-        began = warnings.evicted_at
-    else:
-        began = _before_the_kill(pod, disruption)
-    # If nothing ended after it, the exit was the kill, whatever the clocks say.
-    last_exit = max((container.finished_at for container in pod.containers), default=0)
-    if pod.reason and pod.phase == "Failed" and not _any_running(pod):
-        began = min(began, last_exit)
-    return began, failure(rule, reason, message)
+    began = {"DeadlineExceeded": deadline, "Evicted": warnings.evicted_at}.get(reason, 0)
+    doubt = 0
+    if not began:
+        began, doubt = _before_the_kill(pod, disruption), _WORST_KUBELET_LAG
+    # The kubelet stopped something. If nothing ended later, then it was the last to exit.
+    if pod.reason and not any(container.state == "running" for container in pod.containers):
+        last_exit = _last_exit(pod)
+        if began - last_exit <= doubt or (ended and _signalled(ended)):
+            began = min(began, last_exit)
+    return _Interruption(began, failure(rule, reason, message))
 
 
 def _by_owner(
-    subject: Subject, ended: log.Exit | None, deletion_began: int | None
-) -> tuple[int, Finding] | None:
+    subject: Subject,
+    ended: log.Exit | None,
+    deletion_began: int | None,
+    disruption: log.Condition | None,
+) -> _Interruption | None:
     stop, pod, marks = subject.stop, subject.pod, subject.profile.stopped_when
     if not stop.intent and marks and marks.matches(pod.labels | pod.annotations):
         stop = stop._replace(intent="stop", owner="its run")
     if deletion_began is not None:
-        began = deletion_began
-        in_time = (subject.pod.deletion_at == 0) or _as_stamped(pod) >= stop.since
+        began, at = deletion_began, _as_stamped(pod) or subject.seen_at
     elif ended and _signalled(ended):
-        began = ended.finished_at
-        # The owner may be over because of this very exit.
-        in_time = stop.intent != "over" or (began > stop.since if stop.since else not stop.ahead)
+        began = at = ended.finished_at
     else:
         return None
-    past_deadline = 0 < stop.deadline_at <= max(began, _as_stamped(pod))
-    if stop.intent == "deadline" or (past_deadline and not stop.intent):
+    if stop.intent == "deadline" or (not stop.intent and 0 < stop.deadline_at <= at):
         message = f"the deadline of {stop.owner} ran out"
-        return began, failure(rules.BY_NAME["owner-deadline"], "DeadlineExceeded", message)
-    if stop.intent and in_time:
-        reason, what = _CANCELLED[stop.intent]
-        return began, Finding("Cancelled", "stopped-by-owner", None, reason, f"{stop.owner} {what}")
-    return None
+        rule = rules.BY_NAME["owner-deadline"]
+        return _Interruption(began, failure(rule, "DeadlineExceeded", message))
+    if not stop.intent:
+        return None
+    if stop.intent == "over" and _ended_its_owner(subject, at, deletion_began, disruption):
+        return None
+    reason, what = _CANCELLED[stop.intent]
+    message = f"{stop.owner} {what}"
+    return _Interruption(began, Finding("Cancelled", "stopped-by-owner", None, reason, message))
 
 
-def _deletion_began(subject: Subject, ended: log.Exit | None) -> int:
+def _ended_its_owner(
+    subject: Subject, at: int, deletion_began: int | None, disruption: log.Condition | None
+) -> bool:
+    """An owner that is over may be so because of this very pod, and still be logged first."""
+    stop = subject.stop
+    if disruption and 0 < disruption.since <= stop.since:
+        return True
+    if deletion_began is None:
+        return at <= stop.since if stop.since else stop.ahead
+    if at != stop.since:
+        return at < stop.since
+    restarted = any(container.restarts for container in subject.pod.containers)
+    return stop.ahead and stop.unexplained and not restarted
+
+
+def _by_cluster(
+    pod: log.Pod, disruption: log.Condition, deletion_began: int | None, succeeded: bool
+) -> _Interruption | None:
+    rule = rules.first_match(Group.DISRUPTION, disruption.reason, disruption.message)
+    assert rule
+    began = disruption.since
+    if disruption.reason == "TerminationByKubelet":
+        began = _before_the_kill(pod, disruption)
+    elif succeeded:  # The condition is only an intention: the signal comes with the deletion.
+        if deletion_began is None:
+            return None
+        began = max(began, deletion_began - _time_to_stop(pod))
+    return _Interruption(began, failure(rule, disruption.reason, disruption.message))
+
+
+def _deletion_began(subject: Subject, ended: log.Exit | None) -> int | None:
     pod = subject.pod
+    signalled = ended is not None and _signalled(ended)
     if not pod.deletion_at:
-        # Only the DELETED shows it: any exit that the object holds came first.
-        return 0 if ended is None or _signalled(ended) else ended.finished_at + 1
-    if not pod.deletion_grace and ended and _signalled(ended):
+        # If only the DELETED shows it, an ordinary exit that the object holds came first.
+        return 0 if subject.deleted and (ended is None or signalled) else None
+    if signalled and not pod.deletion_grace:
         # The kubelet's last delete resets the stamps, which hides when the first one came.
-        return pod.deletion_at - (pod.termination_grace + 5) * times.SECOND
+        return pod.deletion_at - _time_to_stop(pod)
     return _as_stamped(pod)
 
 
 def _as_stamped(pod: log.Pod) -> int:
-    return pod.deletion_at - pod.deletion_grace * times.SECOND
+    return pod.deletion_at - pod.deletion_grace * times.SECOND if pod.deletion_at else 0
 
 
 def _before_the_kill(pod: log.Pod, disruption: log.Condition | None) -> int:
     """The kubelet stamps the pod only after the containers have had their grace period."""
     stamp = disruption.since if disruption else 0
-    stamp = stamp or max((container.finished_at for container in pod.containers), default=0)
-    return stamp - (pod.termination_grace + 5) * times.SECOND
+    return (stamp or _last_exit(pod)) - _time_to_stop(pod)
 
 
-def _any_running(pod: log.Pod) -> bool:
-    return any(container.state == "running" for container in pod.containers)
+def _time_to_stop(pod: log.Pod) -> int:
+    return pod.termination_grace * times.SECOND + _KUBELET_LAG
+
+
+def _last_exit(pod: log.Pod) -> int:
+    return max((container.finished_at for container in pod.containers), default=0)
 
 
 def _signalled(ended: log.Exit) -> bool:

@@ -43,6 +43,8 @@ def _matches(
 ) -> bool:
     codes = [match.exit_code] if isinstance(match.exit_code, int) else match.exit_code
     container = finding.container.name if finding.container else ""
+    # The two pull reasons alternate, so a rule that names either must hold for both.
+    reasons = rules.PULL_REASONS if finding.reason in rules.PULL_REASONS else (finding.reason,)
     return (
         match.engine in (None, engine)
         and match.namespace in (None, subject.pod.namespace)
@@ -50,6 +52,6 @@ def _matches(
         and match.code in (None, rule.code)
         and (codes is None or finding.exit_code in codes)
         and (match.labels is None or match.labels.matches(subject.pod.labels))
-        and (match.reason is None or match.reason.extract(finding.reason) is not None)
+        and (match.reason is None or any(match.reason.extract(r) is not None for r in reasons))
         and (match.message is None or match.message.extract(finding.message) is not None)
     )

@@ -31,7 +31,10 @@ def of_pod(
         image=container.image or "the image",
         memory=container.limits.get("memory", "none"),
     )
-    end = container.finished_at or now
+    ran: log.Container | log.Exit = container
+    if finding.exit_code is not None and container.state != "terminated" and container.last_exit:
+        ran = container.last_exit
+    end = ran.finished_at or now
     names |= {"cluster": key.cluster, "run": key.run, "stage": stage}
     names |= {"pod_uid": pod.uid, "node": pod.node}
     return status.Failure(
@@ -51,7 +54,7 @@ def of_pod(
         image=container.image or None,
         limits=container.limits,
         log_links=[_link(link, names, pod.started_at or pod.created_at, end) for link in links],
-        **_durations(record, container, end),
+        **_durations(record, max(ran.started_at, 0), end),
     )
 
 
@@ -80,10 +83,9 @@ def may_still_run(subject: Subject, finding: Finding) -> bool:
     return bool(pod.node) and not ran_its_course
 
 
-def _durations(record: log.PodChange, container: log.Container, end: int) -> dict[str, Any]:
+def _durations(record: log.PodChange, started: int, end: int) -> dict[str, Any]:
     pod = record.pod
     bound = record.scheduled_at or pod.started_at or (pod.created_at if pod.node else 0)
-    started = max(container.started_at, 0)
     spans = {
         "queued_seconds": (pod.created_at, bound or end),
         "starting_seconds": (bound, started or end),

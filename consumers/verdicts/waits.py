@@ -4,7 +4,7 @@ import re
 
 from podwire import rules, times
 from podwire.consumers.verdicts import containers, endings
-from podwire.consumers.verdicts.facts import Finding, Subject
+from podwire.consumers.verdicts.facts import Finding, Subject, Warnings
 from podwire.rules import Group
 from podwire.schemas import log
 from podwire.schemas.status import StagePhase
@@ -12,8 +12,6 @@ from podwire.settings.values import matches_any
 
 RECOVERED_AFTER = times.MINUTE
 
-_PULLING = frozenset(rules.PULL_REASONS.split("|"))
-_CREATING = frozenset(rules.CREATING_REASONS.split("|"))
 # Names of images, objects and URLs can hold any word, so they are taken out before matching.
 _NAMES = re.compile(r"""\\?"[^"\s]*"|(?<!\S)\S*/\S*""")
 
@@ -34,7 +32,7 @@ def find(subject: Subject, now: int, crash_loop_restarts: int) -> Finding:
     )
 
 
-def names_a_cause(pull_message: str, image: str = "") -> bool:
+def names_a_cause(pull_message: str, image: str) -> bool:
     rule = _wait_rule("ErrImagePull", pull_message, image)
     return rule.name != "image-pull"
 
@@ -93,17 +91,16 @@ def _waiting_container(subject: Subject, phase: StagePhase) -> Finding | None:
             if _blocks_the_stage(subject, container)
             or (container.role == "main" and not matches_any(container.name, subject.helpers))
         ]
+    troubled = [
+        _trouble(container, phase, warnings)
+        for container in waiting
+        if container.reason not in ("CrashLoopBackOff", *rules.CREATING_REASONS)
+    ]
+    if troubled:  # One container's long grace period must not hide another's short one.
+        return min(troubled, key=lambda finding: (finding.rule and finding.rule.grace) or 0)
     for container in waiting:
-        reason, message = container.reason, container.message
-        if reason == "CrashLoopBackOff":
-            return Finding(phase, "restarting", None, reason, message)
-        if reason not in _CREATING:
-            pulling = reason in _PULLING
-            if pulling and warnings.pull and not names_a_cause(message, container.image):
-                message = warnings.pull
-            rule = _wait_rule(reason, message, container.image)
-            wait = f"{container.name}/{'pull' if pulling else reason}"
-            return Finding(phase, rule.name, rule, reason, message, container, wait=wait)
+        if container.reason == "CrashLoopBackOff":
+            return Finding(phase, "restarting", None, container.reason, container.message)
     initializing = any(c.role == "init" and c.state == "running" for c in pod.containers)
     if not waiting or initializing:
         return None
@@ -117,6 +114,16 @@ def _waiting_container(subject: Subject, phase: StagePhase) -> Finding | None:
     return Finding(
         phase, rule.name, rule, reason, message, container, wait=f"{container.name}/create"
     )
+
+
+def _trouble(container: log.Container, phase: StagePhase, warnings: Warnings) -> Finding:
+    reason, message, image = container.reason, container.message, container.image
+    pulling = reason in rules.PULL_REASONS
+    if pulling and not names_a_cause(message, image):
+        message = warnings.pulls.get(image, message)
+    rule = _wait_rule(reason, message, image)
+    wait = f"{container.name}/{'pull' if pulling else reason}"
+    return Finding(phase, rule.name, rule, reason, message, container, wait=wait)
 
 
 def _scheduling(pod: log.Pod) -> Finding | None:

@@ -12,7 +12,7 @@ from podwire.schemas.status import Blame
 from podwire.times import MINUTE
 
 # Raised with any change to how verdicts are reached that the table does not show.
-REVISION = 1
+REVISION = 2
 
 
 class Group(Enum):
@@ -50,8 +50,9 @@ _USER: tuple[bool, Blame] = (True, "user")
 _PERMANENT: tuple[bool, Blame] = (False, "user")
 
 SIGNAL_EXITS = (137, 143)
-PULL_REASONS = "ErrImagePull|ImagePullBackOff"
-CREATING_REASONS = "ContainerCreating|PodInitializing|"
+PULL_REASONS = ("ErrImagePull", "ImagePullBackOff")
+CREATING_REASONS = ("ContainerCreating", "PodInitializing", "")
+_PULLING = "|".join(PULL_REASONS)
 _START_REASONS = "StartError|ContainerCannotRun|RunContainerError"
 _RETRY = "Retry: the work was not at fault."
 
@@ -149,9 +150,9 @@ TABLE = (
     ),
     Rule(
         "container-lost", Group.EXIT, "ContainerLost", *_SYSTEM,
-        shows="`ContainerStatusUnknown`",
+        shows="`ContainerStatusUnknown`, `Unknown` as after a reboot, or no exit code",
         hint=f"The kubelet on node {{node}} lost track of container {{container}}. {_RETRY}",
-        reasons="ContainerStatusUnknown",
+        reasons="ContainerStatusUnknown|Unknown",
     ),
     Rule(
         "killed", Group.EXIT, "Killed", *_USER,
@@ -182,7 +183,7 @@ TABLE = (
         "registry-busy", Group.WAIT, "RegistryUnavailable", *_SYSTEM,
         shows="a pull that hits a rate limit, a 5xx or a network error",
         hint="The registry of {image} is busy or down. Retry later, or use a mirror.",
-        reasons=PULL_REASONS,
+        reasons=_PULLING,
         messages=r"Too Many Requests|toomanyrequests|pull QPS exceeded|rate limit"
         r"|(status|code|:)\s\(?5\d\d\b|Internal Server Error|Bad Gateway|Service Unavailable"
         r"|dial tcp|time-?out|timed out|deadline exceeded|connection (refused|reset)"
@@ -193,7 +194,7 @@ TABLE = (
         "image-missing", Group.WAIT, "ImageNotFound", *_PERMANENT,
         shows="a pull of an image that is not found, or is refused",
         hint="Check that {image} exists, and that the pod's pull secret may read it.",
-        reasons=PULL_REASONS,
+        reasons=_PULLING,
         messages=r"not found|manifest unknown|name unknown|does not exist|\bdenied\b|Unauthorized"
         r"|Forbidden|authorization failed|authentication required|no basic auth credentials",
         grace=3 * MINUTE,
@@ -202,7 +203,7 @@ TABLE = (
         "image-pull", Group.WAIT, "RegistryUnavailable", *_SYSTEM,
         shows="a pull that fails with no known cause; `RegistryUnavailable`, `ImageInspectError`",
         hint="Node {node} cannot pull {image}. Check the registry, then retry.",
-        reasons=f"{PULL_REASONS}|RegistryUnavailable|ImageInspectError",
+        reasons=f"{_PULLING}|RegistryUnavailable|ImageInspectError",
         grace=15 * MINUTE,
     ),
     Rule(
@@ -249,7 +250,7 @@ TABLE = (
         shows="`ContainerCreating` otherwise",
         hint="A volume, the network or a pull holds up the pod on node {node}: "
         "kubectl describe pod -n {namespace} {pod}",
-        reasons=f"FailedMount|{CREATING_REASONS}",
+        reasons="|".join(("FailedMount", *CREATING_REASONS)),
         grace=30 * MINUTE,
     ),
     Rule(
@@ -295,8 +296,8 @@ TABLE = (
     ),
     Rule(
         "pod-failed", Group.NAMED, "PodFailed", *_SYSTEM,
-        shows="phase `Failed`, and nothing above",
-        hint="The pod gives no cause. Look at the Events of node {node}, and retry.",
+        shows="phase `Failed` and no other rule, or a signal with a pod reason not listed here",
+        hint="The cause is not in a container. Look at the Events of node {node}, and retry.",
     ),
     Rule(
         "owner-deadline", Group.NAMED, "DeadlineExceeded", *_PERMANENT,
