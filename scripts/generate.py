@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from scripts import avro_schemas
+from scripts import avro_schemas, failure_table
 
 ROOT = Path(__file__).parent.parent
 
 
 def files() -> Iterator[tuple[str, str]]:
     yield from avro_schemas.files()
+    page = (ROOT / failure_table.PAGE).read_text(encoding="utf-8")
+    yield failure_table.PAGE, failure_table.fill(page)
 
 
 if __name__ == "__main__":
     for name, text in files():
-        (ROOT / name).write_text(text)
+        (ROOT / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,54 @@
+"""Derives the tables of docs/failures.md from the rules."""
+
+import re
+
+from podwire import rules, times
+
+PAGE = "docs/failures.md"
+
+_HEADINGS = {
+    rules.Group.POD: "The pod's own reason",
+    rules.Group.DISRUPTION: "Disruptions",
+    rules.Group.EXIT: "Containers that ended",
+    rules.Group.WAIT: "Containers that wait",
+    rules.Group.NAMED: "Other states of pods and runs",
+}
+
+
+def fill(page: str) -> str:
+    """Replaces what stands between each pair of markers."""
+    for name, text in (("rules", _rules()), ("codes", _codes())):
+        start, end = f"<!-- generated: {name} -->", f"<!-- end: {name} -->"
+        before, _, after = re.split(f"{start}|{end}", page)
+        page = f"{before}{start}\n{text}\n{end}{after}"
+    return page
+
+
+def _rules() -> str:
+    sections = []
+    for group, heading in _HEADINGS.items():
+        rows = [_row(rule) for rule in rules.TABLE if rule.group is group]
+        header = ["Rule", "How it shows", "Code", "Retryable", "Blame", "Stuck after"]
+        if not any(row[-1] for row in rows):
+            header, rows = header[:-1], [row[:-1] for row in rows]
+        sections.append(f"### {heading}\n\n{_table(header, rows)}")
+    return "\n\n".join(sections)
+
+
+def _row(rule: rules.Rule) -> list[str]:
+    grace = "" if rule.grace is None else times.format_duration(rule.grace)
+    retryable = "yes" if rule.retryable else "no"
+    return [f"`{rule.name}`", rule.shows, f"`{rule.code}`", retryable, rule.blame, grace]
+
+
+def _codes() -> str:
+    rows = [
+        [f"`{code}`", ", ".join(f"`{rule.name}`" for rule in rules.TABLE if rule.code == code)]
+        for code in rules.CODES
+    ]
+    return _table(["Code", "Rules"], rows)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
