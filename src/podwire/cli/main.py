@@ -6,7 +6,14 @@ from collections.abc import Sequence
 
 import click
 
-from podwire.cli import debug_commands, read_commands, role_commands, terminal
+from podwire.cli import (
+    debug_commands,
+    read_commands,
+    role_commands,
+    site_commands,
+    terminal,
+    web_commands,
+)
 from podwire.errors import PodwireError
 
 
@@ -19,7 +26,7 @@ def podwire() -> None:
     """
 
 
-for _module in (role_commands, read_commands, debug_commands):
+for _module in (role_commands, read_commands, debug_commands, web_commands, site_commands):
     for _command in _module.COMMANDS:
         podwire.add_command(_command)
 

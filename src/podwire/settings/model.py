@@ -4,15 +4,18 @@ import difflib
 import hashlib
 import string
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
 from podwire import rules, times
 from podwire.schemas.status import Blame
 from podwire.settings import values
+from podwire.settings.monitoring import MonitoringSettings
 from podwire.settings.profile import Name, Profile
+from podwire.settings.subscribers import RegistrySettings, Webhook
 from podwire.settings.values import BadValue, Duration, Pattern, Section, Selector
+from podwire.settings.web import WebSettings
 
 LOG_LINK_FIELDS = (
     "cluster", "namespace", "pod", "pod_uid", "container", "node", "run", "stage",
@@ -39,6 +42,9 @@ class BusSettings(Section, frozen=True):
     partitions: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 6
     replicas: _Positive | None = None
     retention: Duration = Duration(7 * times.DAY)
+    create_topics: bool = True
+    encoding: Literal["avro", "json"] = "avro"
+    schema_registry: RegistrySettings = RegistrySettings()
 
     def __post_init__(self) -> None:
         if not self.retention:
@@ -151,6 +157,9 @@ class Settings(Section, frozen=True):
     engines: list[Profile] = []
     cleanup: CleanupSettings = CleanupSettings()
     state: StateSettings = StateSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
+    web: WebSettings = WebSettings()
+    webhooks: list[Webhook] = []
 
     def rules_hash(self) -> str:
         """Covers all that can change a derived record."""
