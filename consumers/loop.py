@@ -11,7 +11,8 @@ from podwire.consumers.registry import Consumer
 from podwire.consumers.step import Step
 from podwire.errors import BadInput
 from podwire.kube.api import Api
-from podwire.schemas import codec, status, topics
+from podwire.monitoring import health, metrics
+from podwire.schemas import codec, log, status, topics
 from podwire.settings.model import Settings
 
 logger = logging.getLogger(__name__)
@@ -24,15 +25,20 @@ def run(
 ) -> None:
     """With no `api`, it takes no action."""
     group = consumer.group(settings)
-    runner = None
-    if api and consumer.actor and consumer.acts(settings):
-        runner = ActionRunner(consumer.actor(settings, api), api.cluster_uid(), stop)
-    _prepare_topics(consumer, group, bus)
-    with contextlib.closing(bus.join(group, topics.POD_EVENTS, stop)) as member:
+    metrics.consumer_started(consumer.view.name, consumer.publishes)
+    with health.role(consumer.view.name) as pulse, contextlib.ExitStack() as cleanup:
+        with pulse.waiting(f"joining its group on {bus.description}"):
+            runner = None
+            if api and consumer.actor and consumer.acts(settings):
+                runner = ActionRunner(consumer.actor(settings, api), api.cluster_uid(), stop)
+            _prepare_topics(consumer, group, bus)
+            member = bus.join(group, topics.POD_EVENTS, stop)
+            cleanup.callback(member.close)
         loop = _Loop(consumer, settings, bus, member, runner, stop)
         while not stop.is_set():
             with contextlib.suppress(base.Rebalanced):
                 loop.turn()
+            pulse.beat()
 
 
 def _prepare_topics(consumer: Consumer, group: str, bus: base.Bus) -> None:
@@ -63,12 +69,16 @@ class _Loop:
         self._served = f"{settings.cluster}/".encode() if consumer.actor else b""
         self._codec = codec.of(topics.POD_EVENTS)
         self._steps: dict[int, Step] = {}
-        self._paused: set[int] = set()
+        self._paused: dict[int, str] = {}
+        self._batch = metrics.Batch(self._view.name)
+        self._pulse = health.current()
+        self._pulse.problems["paused"] = lambda: list(self._paused.values())
 
     def turn(self) -> None:
         assigned, messages = self._member.poll(0.5)
         if assigned is not None:
             self._restore(assigned)
+        self._batch = metrics.Batch(self._view.name)
         outgoing: list[base.Outgoing] = []
         touched = set()
         for message in messages:
@@ -78,16 +88,18 @@ class _Loop:
         for task, outcome in self._runner.take_results() if self._runner else ():
             if step := self._steps.get(task.partition):
                 step.settle(task.name, task.action, outcome, times.now())
+                self._batch.outcomes.append(outcome.result)
                 touched.add(task.partition)
         if touched:
             self._commit(sorted(touched), outgoing)
 
     def _restore(self, assigned: list[int]) -> None:
-        self._steps, self._paused = {}, set()
+        self._steps, self._paused = {}, {}
         self._hand_over([], everything=True)
         for partition in assigned:
-            stored = self._bus.load(self._state_topic, partition, self._stop)
-            self._steps[partition] = Step(self._settings, [self._view], stored)
+            with self._pulse.waiting(f"restoring the state of partition {partition}"):
+                stored = self._bus.load(self._state_topic, partition, self._stop)
+                self._steps[partition] = Step(self._settings, [self._view], stored)
         self._hand_over(self._actions(assigned, changed_only=False), everything=True)
         if assigned:
             logger.info(
@@ -105,11 +117,13 @@ class _Loop:
             record = self._codec.decode(message.value)
             if message.key.startswith(self._served):
                 faults = step.apply(message.key.decode(), record)
+                if record.time < self._batch.oldest_change and type(record) is not log.Tick:
+                    self._batch.oldest_change = record.time
         except (codec.Garbage, UnicodeDecodeError) as error:
             faults = [str(error)]
         except codec.UnknownSchema as error:
             logger.error("%s: paused partition %d: %s", self._view.name, message.partition, error)
-            self._paused.add(message.partition)
+            self._paused[message.partition] = f"partition {message.partition} is paused: {error}"
             self._member.pause(message.partition)
             positions.put(_POSITION, message.offset)
             return []
@@ -121,15 +135,19 @@ class _Loop:
         offsets = {}
         for partition in partitions:
             step = self._steps[partition]
-            outgoing += [base.outgoing(key, record) for key, record in step.take_published()]
+            published = step.take_published()
+            self._batch.published += published
+            outgoing += [base.outgoing(key, record) for key, record in published]
             changes = step.state.take_changes()
             outgoing += [base.Outgoing(self._state_topic, *change, partition) for change in changes]
             offsets[partition] = step.state.positions[_POSITION]
         try:
-            self._member.commit(outgoing, offsets)
+            with self._pulse.waiting(f"committing to {self._bus.description}"):
+                self._member.commit(outgoing, offsets)
         except base.Rebalanced:
             self._restore([])
             raise
+        self._batch.committed()
         self._hand_over(actions, everything=False)
 
     def _actions(self, partitions: list[int], *, changed_only: bool) -> list[Handover]:
@@ -148,6 +166,7 @@ class _Loop:
 
     def _dead_letter(self, message: base.Message, reason: str) -> base.Outgoing:
         logger.error("%s: a record went to dead-letters: %s", self._view.name, reason)
+        self._batch.dead_letters += 1
         letter = status.DeadLetter(
             time=times.to_datetime(times.now()),
             role=self._view.name,

@@ -93,6 +93,7 @@ class Informer:
         self.in_step = False
         self.unavailable: ApiError | None = None
         self.problem = ""
+        self.in_step_at: float | None = None
         self._api, self._stop = api, stop
         self._position = start
         self._verified = False
@@ -204,7 +205,7 @@ class Informer:
                 self.in_step = self._verified = False
                 return
             if in_step:
-                self.in_step, self.problem = True, ""
+                self.in_step, self.in_step_at, self.problem = True, now, ""
                 if 0 < len(lines) < _BUSY_LINES:
                     time.sleep(-time.monotonic() % _BEAT_SECONDS)
         if heard_at == opened_at and time.monotonic() - opened_at < 1 and not self._stop.is_set():

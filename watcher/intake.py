@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, assert_never
 
 from podwire.kube import objects
+from podwire.monitoring import health
 from podwire.schemas import log
 from podwire.watcher.informer import Changed, Listed, ListEnded, ListStarted, News, Watch, is_newer
 from podwire.watcher.known import Checkpoint, Known
@@ -12,6 +13,8 @@ from podwire.watcher.live_reads import LiveReads
 from podwire.watcher.translator import Keyed, Translator
 
 logger = logging.getLogger(__name__)
+
+_READING = "reading from the API server"
 
 
 def start_of(watch: Watch, known: Known, scope: str, cluster_uid: str) -> str | ListStarted:
@@ -44,7 +47,8 @@ class Intake:
                 in_step and isinstance(news, Changed) and news.in_step
             )
             (pods if watch.kind is objects.Pod else others).extend(self._apply(watch, news))
-        return others + self._reads.read_owners() + pods
+        with health.current().waiting(_READING):
+            return others + self._reads.read_owners() + pods
 
     def abandon_pods_outside(self, namespaces: list[str]) -> list[Keyed]:
         outside = [uid for uid, pod in self._known.pods.items() if pod.namespace not in namespaces]
@@ -91,8 +95,9 @@ class Intake:
         known = self._known.pods.get(meta.uid)
         gone: Literal["", "deleted", "left"] = "deleted" if deleted else ""
         may_have_left = deleted and known and watch.query and not meta.deletion_timestamp
-        if may_have_left and self._reads.still_exists(meta):
-            gone = "left"
+        if may_have_left:
+            with health.current().waiting(_READING):
+                gone = "left" if self._reads.still_exists(meta) else gone
         records = self._translator.pod(pod, gone)
         if records and gone != "left" and (known := known or self._known.pods.get(meta.uid)):
             record = records[-1][1]

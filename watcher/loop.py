@@ -11,6 +11,7 @@ import msgspec
 from podwire import times
 from podwire.bus.base import Bus
 from podwire.kube.api import Api
+from podwire.monitoring import health, metrics
 from podwire.schemas import log
 from podwire.settings import values
 from podwire.settings.model import Settings
@@ -23,11 +24,14 @@ logger = logging.getLogger(__name__)
 
 
 def run(settings: Settings, api: Api, bus: Bus, stop: threading.Event) -> None:
-    name, cluster_uid, scope = watches.watcher_id(settings), api.cluster_uid(), _scope(settings)
-    plan = watches.plan(settings)
-    watches.check_access(api, plan)  # Before a working watcher of this name is fenced.
-    with contextlib.ExitStack() as cleanup:
-        publisher = cleanup.enter_context(contextlib.closing(Publisher(bus, name, stop)))
+    name, scope, plan = watches.watcher_id(settings), _scope(settings), watches.plan(settings)
+    metrics.watcher_started(str(watch.resource) for watch in plan)
+    with health.role("watcher") as pulse, contextlib.ExitStack() as cleanup:
+        with pulse.waiting(f"connecting to {api.server}"):
+            cluster_uid = api.cluster_uid()
+            watches.check_access(api, plan)  # Before a working watcher of this name is fenced.
+        with pulse.waiting(f"restoring its state from {bus.description}"):
+            publisher = cleanup.enter_context(contextlib.closing(Publisher(bus, name, stop)))
         known = publisher.known
         translator = Translator(
             settings, known, name, "bare-pods-are-runs" if settings.watcher.all_pods else "ignored"
@@ -35,6 +39,7 @@ def run(settings: Settings, api: Api, bus: Bus, stop: threading.Event) -> None:
         translator.now = max([times.now(), *(saved.time for saved in known.checkpoints.values())])
         starts = [intake.start_of(watch, known, scope, cluster_uid) for watch in plan]
         followed = watches.Watches(api, zip(plan, starts, strict=True), stop)
+        pulse.problems["watches"], pulse.watch_ages = followed.problems, followed.ages
         reads = cleanup.enter_context(contextlib.closing(LiveReads(api, translator, followed)))
         news = intake.Intake(translator, reads, scope, cluster_uid)
         if settings.watcher.namespaces:
@@ -53,6 +58,7 @@ def run(settings: Settings, api: Api, bus: Bus, stop: threading.Event) -> None:
                 if ticker.count == 1:
                     logger.info("watching %s as %s, onto %s", api.server, name, bus.description)
             publisher.publish(records)
+            pulse.beat()
 
 
 class _Ticker:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from podwire.bus import base
 from podwire.errors import BadInput
+from podwire.monitoring import health, metrics
 from podwire.schemas import log, topics
 from podwire.watcher.known import Known
 from podwire.watcher.translator import Keyed
@@ -13,9 +14,15 @@ from podwire.watcher.translator import Keyed
 logger = logging.getLogger(__name__)
 
 
+def role_of(watcher: str) -> str:
+    """Names its state topic and its transactional id."""
+    return "watcher." + watcher.replace("/", ".")
+
+
 class Publisher:
     def __init__(self, bus: base.Bus, watcher: str, stop: threading.Event) -> None:
-        role = "watcher." + watcher.replace("/", ".")
+        role = role_of(watcher)
+        self._committing = f"committing to {bus.description}"
         self._state = topics.state_of(role)
         self._partitions = bus.ensure(topics.POD_EVENTS)
         bus.ensure(self._state, partitions=1)
@@ -31,24 +38,33 @@ class Publisher:
         self.known.facts.put("partitions", self._partitions)
 
     def publish(self, records: Iterable[Keyed]) -> None:
-        batch = []
+        batch, gaps = [], []
+        kept: list[log.LogRecord] = []
         for key, record in records:
             if isinstance(record, log.Tick | log.Gap):
+                kept.append(record)
+                if isinstance(record, log.Gap):
+                    gaps.append(record.watch.partition(" in ")[0])
                 message = base.outgoing(key, record)
                 batch += [message._replace(partition=part) for part in range(self._partitions)]
                 continue
             message = base.outgoing(key, record)
             if len(message.value or b"") <= base.MAX_RECORD_BYTES:
                 batch.append(message)
+                kept.append(record)
             else:
                 logger.error("skipped a record of %s: it is too large for the bus", key)
                 gap = log.Gap(
                     record.time, record.watcher, record.time, key, "a record is too large"
                 )
                 batch.append(base.outgoing(key, gap))
+                kept.append(gap)
+                gaps.append("oversized")
         batch += [base.Outgoing(self._state, *change, 0) for change in self.known.take_changes()]
         if batch:
-            self._writer.commit(batch)
+            with health.current().waiting(self._committing):
+                self._writer.commit(batch)
+            metrics.watcher_committed(kept, gaps)
 
     def close(self) -> None:
         self._writer.close()

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 # A full queue blocks the informers, which is how a slow bus pushes back.
 _QUEUE_SIZE = 16
 _GATE_SECONDS = 30
+_BEHIND_SECONDS = 30
 _GATHER_SECONDS = 0.003  # For the other informers that woke on the same beat.
 _METADATA_ONLY = ",".join(
     f"application/json;as={kind};g=meta.k8s.io;v=v1"
@@ -69,6 +70,7 @@ class Watches:
         self._queue: queue.Queue[tuple[Watch, News] | Exception] = queue.Queue(_QUEUE_SIZE)
         self._informers = [Informer(api, watch, start, stop) for watch, start in starts]
         self._reported: set[str] = set()
+        self._started_at = time.monotonic()
         for informer in self._informers:
             threading.Thread(target=self._pump, args=[informer], daemon=True).start()
 
@@ -76,6 +78,29 @@ class Watches:
     def in_step(self) -> bool:
         """Every watch is healthy, and all that it has received can be taken."""
         return all(map(_is_settled, self._informers))
+
+    def ages(self) -> dict[str, float]:
+        """For each resource, how long ago the slowest of its watches was last in step."""
+        ages: dict[str, float] = {}
+        for informer in self._informers:
+            if not informer.unavailable:
+                resource = str(informer.watch.resource)
+                ages[resource] = max(ages.get(resource, 0), self._age(informer))
+        return ages
+
+    def problems(self) -> list[str]:
+        found = []
+        for informer in self._informers:
+            name = informer.watch.name
+            if informer.unavailable:
+                continue
+            if informer.problem:
+                found.append(f"watching {name}: {informer.problem}")
+            elif informer.in_step_at is None:
+                found.append(f"catching up with {name}")
+            elif (age := self._age(informer)) > _BEHIND_SECONDS:
+                found.append(f"the watch of {name} has been behind for {age:.0f}s")
+        return found
 
     def take(self, timeout: float) -> list[tuple[Watch, News]]:
         """All that has arrived. Pods come last, as the rest explains what happens to them."""
@@ -119,6 +144,9 @@ class Watches:
             if new := [name for name in names if self._first_report(name)]:
                 level = logging.WARNING if status == 403 else logging.INFO
                 logger.log(level, "%s %s; going on without", why, ", ".join(new))
+
+    def _age(self, informer: Informer) -> float:
+        return time.monotonic() - (informer.in_step_at or self._started_at)
 
     def _first_report(self, subject: str) -> bool:
         is_new = subject not in self._reported and len(self._reported) < 10_000

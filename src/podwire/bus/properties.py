@@ -1,20 +1,39 @@
-"""librdkafka properties, from the settings and from a properties file as kcat reads it."""
+"""librdkafka properties, from a file as kcat reads it, from variables and from the settings."""
+
+import os
+import re
 
 from podwire import files
 from podwire.errors import BadInput
 from podwire.settings.model import BusSettings
 
+_VARIABLE = "PODWIRE_KAFKA_"
+# Kubernetes sets these for a Service whose name starts with podwire-kafka.
+_SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_.+)?)$")
+
 
 def resolve(settings: BusSettings) -> dict[str, str]:
     found = _read(settings.properties_file) if settings.properties_file else {}
+    from_variables = _from_variables()
+    given = bool(found or settings.properties)
+    found |= from_variables
     for name, value in settings.properties.items():
         found[name] = str(value).lower() if isinstance(value, bool) else str(value)
     brokers = settings.brokers or found.pop("metadata.broker.list", "")
     if brokers:
         found["bootstrap.servers"] = brokers
-    if found and not found.get("bootstrap.servers"):
+    if given and not found.get("bootstrap.servers"):
         raise BadInput("Kafka properties are given, but no broker: add -b HOST:PORT")
     return found
+
+
+def _from_variables() -> dict[str, str]:
+    # A Secret made with `echo` ends in a newline that is no part of the password.
+    return {
+        name.removeprefix(_VARIABLE).lower().replace("_", "."): value.rstrip("\r\n")
+        for name, value in os.environ.items()
+        if name.startswith(_VARIABLE) and value and not _SERVICE_LINK.search(name)
+    }
 
 
 def _read(path: str) -> dict[str, str]:

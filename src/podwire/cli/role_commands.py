@@ -5,6 +5,7 @@ import functools
 import click
 
 from podwire.cli import options, terminal
+from podwire.cli.monitored import monitored
 from podwire.cli.options import Invocation
 
 
@@ -29,21 +30,26 @@ def up(
     from podwire.consumers import registry
 
     consumers = roles.consumers_named([*(c.view.name for c in registry.STANDARD), *extra])
-    if path:
-        together.from_recording(invocation, consumers, path, now, speed, output)
-    elif now is not None or speed is not None:
+    if not path and (now is not None or speed is not None):
         raise click.UsageError("--now and --speed go with --from.")
-    else:
-        together.from_cluster(invocation, consumers, output)
+    with monitored(invocation):
+        if path:
+            together.from_recording(invocation, consumers, path, now, speed, output)
+        else:
+            together.from_cluster(invocation, consumers, output)
 
 
 @options.command("bus", "cluster")
-def watcher(invocation: Invocation) -> None:
+@click.option("--from", "path", metavar="FILE", help="Feed this recording, or `demo`, and exit.")
+def watcher(invocation: Invocation, path: str | None) -> None:
     """Stream a cluster's pod events onto the bus."""
-    with terminal.stop_on_signal() as stop:
-        from podwire.cli.roles import Roles
+    with terminal.stop_on_signal() as stop, monitored(invocation):
+        from podwire.cli.roles import Roles, feed
         from podwire.watcher import loop
 
+        if path:
+            feed(invocation.settings, path, invocation.bus(), stop)
+            return
         api, bus = invocation.api(), invocation.bus()
         with Roles(stop) as roles:
             roles.start(functools.partial(loop.run, invocation.settings, api, bus))
@@ -54,7 +60,7 @@ def watcher(invocation: Invocation) -> None:
 @click.argument("names", nargs=-1, required=True, metavar="NAME...")
 def consumer(invocation: Invocation, names: tuple[str, ...]) -> None:
     """Run consumers: status, completion, failures, cleanup, writeback."""
-    with terminal.stop_on_signal() as stop:
+    with terminal.stop_on_signal() as stop, monitored(invocation):
         from podwire.cli.roles import Roles, consumers_named
 
         settings, consumers = invocation.settings, consumers_named(names)

@@ -1,5 +1,6 @@
 """Runs roles on threads of one process. The first to fail stops them all."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from podwire.bus.base import Bus, Stopping
 from podwire.consumers import loop, registry
 from podwire.errors import BadInput
 from podwire.kube.api import Api
+from podwire.replay.feed import Feed
 from podwire.settings.model import Settings, unknown
 
 _STOP_SECONDS = 8
@@ -52,6 +54,11 @@ class Roles:
         except BaseException as error:
             self._errors.append(error)
             self._stop.set()
+
+
+def feed(settings: Settings, path: str, bus: Bus, stop: threading.Event) -> None:
+    with contextlib.suppress(Stopping):
+        Feed(settings, path, now=None, speed=0).run(bus, stop)
 
 
 def consumers_named(names: Sequence[str]) -> list[registry.Consumer]:

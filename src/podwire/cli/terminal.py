@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import logging
 import os
 import re
@@ -10,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import NoReturn, TextIO
 
 from podwire.errors import BadInput
@@ -23,11 +25,16 @@ class OutputClosed(Exception):
 
 
 def prepare() -> None:
+    log_as("text")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     logging.basicConfig(handlers=[_LogHandler()], level=logging.ERROR, force=True)
     logging.getLogger("podwire").setLevel(logging.INFO)
+
+
+def log_as(log_format: str) -> None:
+    _LogHandler.as_json = log_format == "json"
 
 
 def safe(text: str) -> str:
@@ -36,7 +43,10 @@ def safe(text: str) -> str:
 
 
 def note(text: str) -> None:
-    _to_stderr(f"podwire: {safe(text)}")
+    if _LogHandler.as_json:  # A role's last words must not be the one line that is not JSON.
+        logging.getLogger("podwire").error("%s", text)
+    else:
+        _to_stderr(f"podwire: {safe(text)}")
 
 
 def write(data: bytes | str, *, flush: bool = True) -> None:
@@ -81,7 +91,12 @@ def stop_on_signal() -> Iterator[threading.Event]:
 class _LogHandler(logging.Handler):
     """Looks up standard error each time, since a live table takes it over."""
 
+    as_json = False
+
     def emit(self, record: logging.LogRecord) -> None:
+        if self.as_json:
+            _to_stderr(_json_line(record))
+            return
         stamp = time.strftime("%H:%M:%S", time.localtime(record.created))
         line = f"{stamp} {record.levelname.lower()}: {safe(record.getMessage())}"
         if record.exc_info:
@@ -89,9 +104,21 @@ class _LogHandler(logging.Handler):
         _to_stderr(line)
 
 
+def _json_line(record: logging.LogRecord) -> str:
+    fields = {
+        "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+        "level": record.levelname.lower(),
+        "logger": record.name,
+        "message": record.getMessage(),
+    }
+    if record.exc_info:
+        fields["exception"] = logging.Formatter().formatException(record.exc_info)
+    return json.dumps(fields)
+
+
 def _to_stderr(line: str) -> None:
     try:
-        print(line, file=sys.stderr, flush=True)
+        print(line + "\n", end="", file=sys.stderr, flush=True)  # One write, as threads share it.
     except OSError:
         _discard(sys.stderr)
 

@@ -1,0 +1,1 @@
+"""How running roles report on themselves: probes and metrics."""

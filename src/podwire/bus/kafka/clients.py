@@ -61,6 +61,9 @@ class Clients:
         cause = _NOISE.sub("", error.str())
         return Unreachable(f"cannot {doing} Kafka at {self.brokers}: {cause}; {advice}")
 
+    def unreachable(self) -> Unreachable:
+        return self.failure("reach", KafkaError(KafkaError._TIMED_OUT))
+
     def _remember(self, error: KafkaError) -> None:
         if error.code() == KafkaError._ALL_BROKERS_DOWN and self.last_error:
             return

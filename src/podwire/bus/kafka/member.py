@@ -21,6 +21,7 @@ from confluent_kafka import (
 from podwire.bus.base import Delivery, Fenced, OffsetsLost, Outgoing, Rebalanced, Stopping
 from podwire.bus.kafka import reader
 from podwire.bus.kafka.clients import REQUEST_SECONDS, Clients
+from podwire.bus.kafka.statistics import Statistics
 from podwire.bus.kafka.writer import Aborted, KafkaWriter
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ class KafkaMember:
                 **reader.FETCH_DEFAULTS,
                 "session.timeout.ms": 10_000,
                 "heartbeat.interval.ms": 1_500,
+                "statistics.interval.ms": 2_000,
+                "stats_cb": Statistics(clients, topic).take,
             },
             required={
                 **reader.READ_COMMITTED,
@@ -50,6 +53,7 @@ class KafkaMember:
         self._consumer.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
 
     def poll(self, timeout: float) -> Delivery:
+        self._writer.serve()
         fetched = reader.fetch(self._consumer, 0 if self._must_restore else timeout)
         if self._must_restore:
             self._must_restore = not self._rewind()

@@ -70,6 +70,10 @@ class KafkaWriter:
             self._abort(error)
             raise Aborted(error.str()) from exception
 
+    def serve(self) -> None:
+        """An idle producer reports its errors only when polled."""
+        self._producer.poll(0)
+
     def close(self) -> None:
         self._producer.purge()
         self._producer.flush(0)

@@ -1,0 +1,86 @@
+"""Serves /metrics, /healthz and /readyz."""
+
+import contextlib
+import logging
+import socket
+import socketserver
+import threading
+from collections.abc import Iterator
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+
+import prometheus_client as prometheus
+
+from podwire.errors import BadInput
+from podwire.monitoring import health, metrics
+from podwire.settings.monitoring import MonitoringSettings
+
+logger = logging.getLogger(__name__)
+
+_PROBES = {"/healthz": health.why_stuck, "/readyz": health.why_not_ready}
+
+
+@contextlib.contextmanager
+def serving(settings: MonitoringSettings) -> Iterator[None]:
+    if not settings.listen:
+        yield
+        return
+    try:
+        server = _Server(*settings.address())
+    except (OSError, TypeError) as error:  # The second is for a host that cannot be encoded.
+        cause = getattr(error, "strerror", None) or error
+        raise BadInput(
+            f"cannot listen on {settings.listen}: {cause}; change monitoring.listen"
+        ) from error
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, host: str, port: int) -> None:
+        if not host and socket.has_dualstack_ipv6():
+            host = "::"
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), _Handler)
+
+    def server_bind(self) -> None:
+        if self.address_family == socket.AF_INET6:
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        super().server_bind()
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        logger.debug("a monitoring request failed", exc_info=True)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = 10
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if path == "/metrics":
+            body = prometheus.generate_latest(metrics.REGISTRY)
+            self._answer(HTTPStatus.OK, body, "text/plain; version=0.0.4")
+        elif path in _PROBES:
+            problems = _PROBES[path]()
+            text = "".join(f"{line}\n" for line in problems or ["ok"])
+            code = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
+            self._answer(code, text.encode(errors="replace"))
+        else:
+            self._answer(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
+
+    def log_message(self, format: str, *arguments: object) -> None:
+        """Probes come every few seconds, and would drown the log."""
+
+    def _answer(self, code: HTTPStatus, body: bytes, kind: str = "text/plain") -> None:
+        self.send_response(code)
+        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
