@@ -1,0 +1,46 @@
+{{/* Mistakes that the values schema cannot put in plain words. */}}
+{{- define "podwire.check" -}}
+{{- $settings := .Values.settings }}
+{{- $elsewhere := dict
+  "bus.brokers" "kafka.brokers"
+  "bus.data_dir" "embedded.persistence"
+  "bus.properties_file" "kafka.properties"
+  "bus.schema_registry.password" "PODWIRE_BUS_SCHEMA_REGISTRY_PASSWORD from a Secret, in extraEnv"
+  "monitoring.listen" "metrics.port"
+  "web.listen" "web.service"
+  "web.token" "web.token.secret"
+  "web.behind_proxy" "web.behindProxy"
+}}
+{{- range $path, $instead := $elsewhere }}
+  {{- $found := $settings }}
+  {{- range splitList "." $path }}{{ $found = get ($found | default dict) . }}{{ end }}
+  {{- if $found }}{{ fail (printf "settings.%s does not go in the chart: set %s" $path $instead) }}{{ end }}
+{{- end }}
+
+{{- range $property, $_ := dig "bus" "properties" dict $settings }}
+  {{- if regexMatch "password|secret|passphrase|key\\.pem|oauthbearer\\.config" $property }}
+    {{- fail (printf "settings.bus.properties would put %s in a ConfigMap: use kafka.sasl or kafka.properties" $property) }}
+  {{- end }}
+{{- end }}
+
+{{- if and .Values.serviceAccount.create .Values.serviceAccount.name }}
+  {{- fail "serviceAccount.name would give every role the same rights: set it for one role, as in watcher.serviceAccount.name" }}
+{{- end }}
+
+{{- if not .Values.kafka.brokers }}
+  {{- if or (include "podwire.kafkaEnv" .Values.kafka | trim) (dig "bus" "properties" dict $settings) }}
+    {{- fail "Kafka is configured, but has no address: set kafka.brokers" }}
+  {{- end }}
+  {{- range list "status" "completion" "failures" "cleanup" }}
+    {{- if not (get $.Values.consumers .).enabled }}
+      {{- fail (printf "the embedded pod always runs the %s consumer: enable it, or set kafka.brokers" .) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- range $name, $role := include "podwire.roles" . | fromYaml }}
+  {{- if and $.Values.rbac.create (eq $role.account "default") (include "podwire.rights" (list $ $role)) }}
+    {{- fail (printf "the %s role would give its rights to the namespace's default account: set its serviceAccount.name" $name) }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,55 @@
+{{- with .Values.metrics.alerts }}
+{{- if .enabled }}
+{{- $ours := printf "namespace=%q,job=\"%s-metrics\"" $.Release.Namespace (include "podwire.fullname" $) }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "podwire.metadata" (list $ "alerts") | nindent 2 }}
+    {{- with .labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: podwire
+      rules:
+        - alert: PodwireWatcherAbsent
+          expr: absent(podwire_watch_age_seconds{ {{- $ours -}} })
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No watcher reports, so no status changes. Read its pod's log.
+        - alert: PodwireRoleDown
+          expr: up{ {{- $ours -}} } == 0
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: Pod {{ "{{ $labels.pod }}" }} does not answer. Read its log.
+        - alert: PodwireWatchStale
+          expr: max by (namespace, job, resource) (podwire_watch_age_seconds{ {{- $ours -}} }) > {{ int64 .maxWatchAgeSeconds }}
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: The watch of {{ "{{ $labels.resource }}" }} is behind the cluster. Run podwire doctor.
+        - alert: PodwireConsumerLagging
+          expr: sum by (namespace, job, consumer) (podwire_consumer_lag_records{ {{- $ours -}} }) > {{ int64 .maxLagRecords }}
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: The {{ "{{ $labels.consumer }}" }} consumer is behind. Give it more CPU or replicas.
+        - alert: PodwireGap
+          expr: sum by (namespace, job, resource) (increase(podwire_gaps_total{ {{- $ours -}} }[15m])) > 0
+          labels: {severity: info}
+          annotations:
+            summary: Changes of {{ "{{ $labels.resource }}" }} were missed, so some stages may be Unknown.
+        - alert: PodwireDeadLetters
+          expr: sum by (namespace, job, consumer) (increase(podwire_dead_letters_total{ {{- $ours -}} }[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: The {{ "{{ $labels.consumer }}" }} consumer set records aside. Run podwire tail dead-letters.
+        - alert: PodwireCleanupHeld
+          expr: sum by (namespace, job) (increase(podwire_actions_total{ {{- $ours -}} ,consumer="cleanup",outcome="held"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Cleanup has stopped, as too many pods qualify at once. Run podwire tail cleanups.
+{{- end }}
+{{- end }}

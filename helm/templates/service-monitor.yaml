@@ -1,0 +1,18 @@
+{{- with .Values.metrics.serviceMonitor }}
+{{- if .enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "podwire.metadata" (list $ "metrics") | nindent 2 }}
+    {{- with .labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "podwire.selector" $ | nindent 6 }}
+      app.kubernetes.io/component: metrics
+  endpoints:
+    - {port: metrics, interval: {{ quote .interval }}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,130 @@
+# docs/deploying.md has examples.
+
+image:
+  # No image is published: build the Dockerfile, and push it where your cluster can pull it.
+  repository: podwire
+  tag: ""  # The chart's appVersion by default.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+nameOverride: ""
+fullnameOverride: ""
+
+# podwire's settings file, as in docs/settings.md. The chart reads it too: RBAC follows
+# watcher.namespaces, watcher.owner_namespaces, engines and cleanup.delete, and the webhook
+# consumer runs if there are webhooks.
+settings:
+  monitoring:
+    log_format: json
+
+# Every `secret` is the name of an existing Secret. The default keys are Strimzi's.
+kafka:
+  # HOST:PORT, separated by commas. With none, podwire is one pod on the embedded bus.
+  brokers: ""
+  tls:
+    enabled: false  # Implied by either Secret.
+    ca: {secret: "", key: ca.crt}
+    client: {secret: "", certificateKey: user.crt, privateKeyKey: user.key}
+  sasl:
+    mechanism: ""  # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.
+    username: ""  # With OAUTHBEARER, the client's id.
+    password: {secret: "", key: password}  # With OAUTHBEARER, the client's secret.
+    tokenEndpoint: ""  # With OAUTHBEARER only.
+  # A file of librdkafka properties. Those that are no secret can go in settings.bus.properties.
+  properties: {secret: "", key: kafka.properties}
+
+# Each role also takes resources, nodeSelector, tolerations, affinity, topologySpreadConstraints,
+# priorityClassName, podAnnotations, podLabels, extraEnv, extraVolumes, extraVolumeMounts,
+# serviceAccount and kafka. They are laid over the values of the same name at the top level.
+watcher: {}  # Always one replica: a second would fence the first.
+consumers:
+  status: {enabled: true, replicas: 1}
+  completion: {enabled: true, replicas: 1}
+  failures: {enabled: true, replicas: 1}
+  cleanup: {enabled: true, replicas: 1}
+  writeback: {enabled: false, replicas: 1}
+  webhook:
+    replicas: 1
+    secret: ""  # Its keys become files in /etc/podwire/webhooks, for `secret_file`.
+web:
+  enabled: true
+  replicas: 1
+  # With neither of these, the page listens on the pod's loopback, for kubectl port-forward.
+  token: {secret: "", key: token}
+  behindProxy: false
+  service: {type: ClusterIP, port: 80, annotations: {}}
+
+# The one pod that runs every role when there is no Kafka.
+embedded:
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  persistence:
+    enabled: true  # Without it, history is lost whenever the pod is replaced.
+    existingClaim: ""
+    storageClass: ""  # It must be block storage or a local disk: SQLite is not safe on NFS.
+    size: 5Gi
+
+rbac:
+  create: true
+  # The owners that the built-in engines read. Take out those of engines that you do not run.
+  ownerKinds:
+    - jobs.batch
+    - workflowruns.cyclone.dev
+    - taskruns.tekton.dev
+    - pipelineruns.tekton.dev
+    - workflows.argoproj.io
+    - workflowtaskresults.argoproj.io
+    - sparkapplications.sparkoperator.k8s.io
+    - flyteworkflows.flyte.lyft.com
+  # With listed namespaces, the chart makes nothing cluster-wide. This adds the reading of nodes,
+  # for a failure's zone and capacity type, and of kube-system's UID, to tell clusters apart.
+  clusterReads: false
+serviceAccount:
+  create: true
+  name: ""  # Set it for a role, not here: roles that share an account share their rights.
+  annotations: {}
+
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {memory: 1Gi}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+metrics:
+  port: 9090
+  # These two need the Prometheus Operator.
+  serviceMonitor: {enabled: false, interval: 30s, labels: {}}
+  alerts: {enabled: false, labels: {}, maxLagRecords: 1000, maxWatchAgeSeconds: 600}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. An empty list lets nobody in.
+  metricsFrom: []
+  webFrom: []
+  # Egress rules for the API server, Kafka and webhooks; DNS is added. With none, egress is open.
+  egress: []
