@@ -1,0 +1,1 @@
+"""The read-only page, and the JSON API under it."""

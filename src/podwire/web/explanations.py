@@ -1,0 +1,105 @@
+"""`explain` for the page. A replay is costly, so they take turns, and recent ones are kept."""
+
+import asyncio
+import threading
+import time
+from collections import OrderedDict
+from typing import NamedTuple
+
+from podwire import times
+from podwire.replay.explanation import Explainer, Explanation
+from podwire.web import search, shapes
+from podwire.web.feeds import Feed
+
+_KEPT = 16
+_AT_ONCE = 2
+_MAX_WAITING = 16
+_FAILURES_LISTED = 5
+# A run that keeps changing is replayed for at most a third of the time, however many look at it.
+_REST_PER_SECOND_OF_REPLAY = 2
+_QUICK_SECONDS = 0.5
+
+
+class _Replay(NamedTuple):
+    revision: int
+    good_until: float
+    explanation: Explanation
+    notes: list[str]
+
+
+class Explanations:
+    def __init__(self, feed: Feed, stop: threading.Event) -> None:
+        self._feed, self._stop = feed, stop
+        self._kept: OrderedDict[str, _Replay] = OrderedDict()
+        self._under_way: dict[str, asyncio.Task[_Replay]] = {}
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def answer(self, query: shapes.ExplanationQuery) -> shapes.Explained:
+        revision, _, found, notes = await self._current(query.key)
+        failures, moments = found.failures[:_FAILURES_LISTED], found.timeline
+        if query.pod:
+            moments = [moment for moment in moments if moment.subject == query.pod]
+        elif query.brief:
+            others = {stage.pod for stage in found.stages} - {stage.pod for stage in failures}
+            moments = [m for m in moments if m.kind == "run" or m.subject not in others]
+        return shapes.Explained(
+            key=found.key,
+            revision=revision,
+            as_of=found.as_of,
+            why=found.why,
+            waiting_for=found.waiting_for,
+            next_steps=found.next_steps,
+            failures=failures,
+            notes=notes,
+            total=len(moments),
+            timeline=search.page(moments, query),
+        )
+
+    async def _current(self, key: str) -> _Replay:
+        run, kept = search.find(self._feed.index, key), self._kept.get(key)
+        if kept and (kept.revision == run.revision or time.monotonic() < kept.good_until):
+            self._kept.move_to_end(key)
+            return kept
+        if key not in self._under_way:
+            if len(self._under_way) >= _MAX_WAITING:
+                raise shapes.Refusal(503, "too many runs are being explained: try again shortly")
+            self._under_way[key] = asyncio.create_task(self._renew(key))
+        return await asyncio.shield(self._under_way[key])
+
+    async def _renew(self, key: str) -> _Replay:
+        try:
+            async with self._turns:
+                replay = self._kept[key] = await asyncio.to_thread(self._replay, key)
+        finally:
+            del self._under_way[key]
+        if len(self._kept) > _KEPT:
+            self._kept.popitem(last=False)
+        return replay
+
+    def _replay(self, key: str) -> _Replay:
+        feed, began = self._feed, time.monotonic()
+        with feed.index.lock:
+            run = search.find(feed.index, key)
+            revision, published = run.revision, run.status
+            # After this, the log holds only ticks for an ended run, and there may be days of them.
+            cleanup = feed.settings.cleanup
+            enough = run.last_news + cleanup.orphan_grace + cleanup.finished_delay + times.MINUTE
+        explainer = Explainer(feed.settings, key.__eq__)
+        notes: list[str] = []
+        for record_key, record in feed.history(key, notes):
+            if self._stop.is_set():
+                raise shapes.Refusal(503, "podwire web is stopping")
+            if published.ended_by and record_key != key and record.time > enough:
+                break
+            explainer.take(record_key, record)
+        found = next(explainer.finish(is_dump=feed.is_dump), None)
+        if found is None:
+            raise shapes.Refusal(404, f"retention has removed {key} from pod-events")
+        if published.rules_hash != feed.settings.rules_hash():
+            notes.append(
+                "The consumers had other rules or settings than podwire web has, so this "
+                "explanation can differ from the published status."
+            )
+        took = time.monotonic() - began
+        rest = 0 if took < _QUICK_SECONDS else took * _REST_PER_SECOND_OF_REPLAY
+        return _Replay(revision, time.monotonic() + rest, found, notes)

@@ -1,0 +1,47 @@
+// The facts about one pod.
+
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import * as parts from "./parts.js";
+import { link } from "./route.js";
+
+const MAX_OUTPUTS = 50;
+
+export function evidence(pod, node, heading) {
+  const failure = pod.failure ?? {};
+  const where = node ?? failure.node;
+  const hasExit = failure.container && failure.exit_code !== null;
+  const facts = {
+    Verdict: [pod.failure ? parts.verdict(failure) : pod.phase, h("span.dim", ` by rule ${pod.rule}`)],
+    Evidence: pod.message && h("pre", [pod.reason, pod.message.trim()].filter(Boolean).join(": ")),
+    Stage: `${pod.stage}${pod.index === null ? "" : `, index ${pod.index}`}, attempt ${pod.attempt}`,
+    Container: hasExit ? `${failure.container}, exit code ${failure.exit_code}` : failure.container,
+    Node: where && [
+      h("a", { href: link("failures", { node: where }), title: "Failures on this node" }, where),
+      [failure.zone, failure.capacity].filter(Boolean).map((fact) => `, ${fact}`),
+    ],
+    Image: failure.image,
+    Limits: Object.entries(failure.limits ?? {}).map((limit) => limit.join(" ")).join(", "),
+    Time: ["queued", "starting", "running"]
+      .filter((name) => typeof failure[`${name}_seconds`] === "number")
+      .map((name) => `${name} ${format.length(1000 * failure[`${name}_seconds`])}`).join(", "),
+    Outputs: outputs(Object.entries(pod.outputs)),
+    Logs: failure.log_links?.length > 0 && failure.log_links.map(logLink),
+  };
+  return h("section.evidence", { "data-key": pod.pod_uid },
+    h("h3", parts.phase(pod.phase), heading),
+    h("dl.facts", Object.entries(facts).map(([name, fact]) => fact && [h("dt", name), h("dd", fact)])));
+}
+
+function outputs(pairs) {
+  const lines = pairs.slice(0, MAX_OUTPUTS).map((pair) => pair.join(" = "));
+  if (pairs.length > MAX_OUTPUTS) lines.push(`and ${pairs.length - MAX_OUTPUTS} more`);
+  return lines.length > 0 && h("pre", lines.join("\n"));
+}
+
+function logLink({ name, url }) {
+  const isWeb = /^https?:\/\//i.test(url);
+  return isWeb
+    ? h("a.log", { href: url, target: "_blank", rel: "noopener noreferrer" }, name)
+    : h("span.log", `${name}: ${url}`);
+}

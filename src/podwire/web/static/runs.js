@@ -1,0 +1,44 @@
+// The list of runs.
+
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import * as parts from "./parts.js";
+import { link, pick } from "./route.js";
+
+const PAGE = 50;
+const COLUMNS = [
+  ["Run", "name"], ["Phase", "state"], ["Cause", "cause"], ["Pods", "pods"],
+  ["Namespace", "namespace"], ["Engine", "engine"], ["Started", "when"], ["Took", "took"],
+];
+
+export async function runs({ params, overview, ask }) {
+  const query = { ...pick(params, [...parts.SCOPE, "phase", "offset"]), limit: PAGE };
+  const [found, refusal] = await parts.orRefusal(ask("runs", query));
+  return { title: "Runs", body: [parts.filters(overview), refusal ?? list(found, overview)] };
+}
+
+function list({ phases, items, total }, overview) {
+  // A stuck run is also counted under its own phase.
+  const all = Object.values(phases).reduce((sum, count) => sum + count, -(phases.Stuck ?? 0));
+  return [
+    parts.phaseChips(parts.PHASES, phases, all),
+    h("section.card", items.length
+      ? parts.table("runs", COLUMNS, items.map((item) => row(item, overview.now)))
+      : parts.nothing(overview, "runs")),
+    parts.pager(total, PAGE, "run"),
+  ];
+}
+
+function row({ key, status: run, matched_pod: pod }, now) {
+  const cause = run.failure ? parts.verdict(run.failure) : run.phase !== "Succeeded" && run.reason;
+  return h("tr", { "data-key": key },
+    h("td.name", h("a.row", { href: link("run", { key, pod }), title: key }, run.run),
+      pod && pod !== run.run && h("span.dim", ` ${pod}`)),
+    h("td.state", parts.runPhase(run)),
+    h("td.cause", { title: run.message }, cause, run.degraded && h("span.tag", "degraded")),
+    h("td.pods", parts.tally(run.counts)),
+    h("td.namespace", run.namespace),
+    h("td.engine", run.engine),
+    h("td.when", parts.time(run.started_at, now)),
+    h("td.took", format.between(run.started_at, run.ended_by ? run.time : now)));
+}

@@ -1,0 +1,87 @@
+// A run's stages and attempts as bars on one axis, a page at a time.
+
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import * as parts from "./parts.js";
+import { changed } from "./route.js";
+
+export const PAGE = 100;
+const FILTERS_FROM = 12;
+const ENDINGS = ["Succeeded", "Failed", "Cancelled", "Unknown"];
+const STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400];
+
+export function timeline(found, params, now) {
+  const axis = axisOf(found.start, found.end ?? now);
+  const all = Object.values(found.phases).reduce((sum, count) => sum + count, 0);
+  const isFiltered = Boolean(params.q || params.phase || params.stage);
+  const isLong = all > FILTERS_FROM || isFiltered;
+  const hasArrays = isLong && found.stages.some((stage) => size(stage) > 1);
+  const unlisted = found.stage_count - found.stages.length;
+  return h("section.card.timeline", { "aria-label": "Timeline" },
+    h("div.lane.axis", h("h2", "Timeline"), h("span.track", marks(axis)), h("span.took")),
+    hasArrays && h("div.stages",
+      found.stages.map((stage) => stageLane(stage, axis, params)),
+      unlisted > 0 && h("p.dim", `and ${format.counted(unlisted, "later stage")}`)),
+    isLong && h("div.filters", { role: "search" },
+      parts.field("q", "Search pods, nodes and causes", { type: "search", maxlength: 512 }),
+      parts.removable("stage"),
+      parts.phaseChips(parts.PHASES, found.phases, all)),
+    parts.pager(found.total, PAGE, "pod"),
+    h("div.lanes", found.items.map((item) => attemptLane(item, axis, params))),
+    !found.items.length && h("p.empty", isFiltered ? "No pods match." : "No pods."));
+}
+
+const size = (stage) => Object.values(stage.counts).reduce((sum, count) => sum + count, 0);
+
+function axisOf(start, end) {
+  const [from, to] = [Date.parse(start), Date.parse(end)];
+  const length = Math.max(to - from, 1000);
+  const at = (time) => Math.min(100, Math.max(0, (100 * (new Date(time) - from)) / length));
+  return { from, end, length, at };
+}
+
+function marks({ from, length, at }) {
+  const wanted = length / 5000;
+  const step = 1000 * (STEPS.find((each) => each >= wanted) ?? Math.ceil(wanted / 86400) * 86400);
+  return Array.from({ length: Math.ceil((0.93 * length) / step) }, (_, n) =>
+    h("span.mark", { style: `left:${at(from + n * step)}%` },
+      n ? `+${format.length(n * step)}` : format.clock(from)));
+}
+
+function bar(phase, start, end, axis, title) {
+  const style = `left:${axis.at(start)}%;width:${Math.max(0, axis.at(end) - axis.at(start))}%`;
+  return h(`i.bar.${phase}`, { style, title: `${title}, ${format.between(start, end)}` });
+}
+
+function stageLane(stage, axis, params) {
+  const end = stage.end ?? axis.end;
+  const isChosen = params.stage === stage.name;
+  const href = changed({ stage: isChosen ? "" : stage.name });
+  const worst = parts.PHASES.filter((name) => stage.counts[name]);
+  return h("a.lane.row", { href, "data-key": stage.name, "aria-current": isChosen && "true" },
+    h("span.label", h("b", stage.name), parts.tally(stage.counts)),
+    h("span.track", h("span.bar.mix",
+      { style: `left:${axis.at(stage.start)}%;width:${axis.at(end) - axis.at(stage.start)}%` },
+      worst.reverse().map((name) => h(`i.${name}`, { style: `flex-grow:${stage.counts[name]}` })))),
+    h("span.took", format.between(stage.start, end)));
+}
+
+function attemptLane({ spans, status: pod }, axis, params) {
+  const hasEnded = ENDINGS.includes(pod.phase);
+  const end = hasEnded ? spans.at(-1).start : axis.end;
+  const bars = spans.slice(0, hasEnded ? -1 : undefined).map((span, n) => {
+    // The time that an ended pod ran has the colour of its outcome.
+    const colour = hasEnded && span.phase === "Running" ? pod.phase : span.phase;
+    return bar(colour, span.start, spans[n + 1]?.start ?? end, axis, span.phase);
+  });
+  const isChosen = params.pod === pod.pod;
+  const href = changed({ pod: isChosen ? "" : pod.pod, offset: params.offset });
+  const place = (pod.index === null ? "" : `[${pod.index}]`) + (pod.attempt > 1 ? ` #${pod.attempt}` : "");
+  const remark = pod.failure?.code ?? (pod.phase === "Pending" && pod.reason);
+  return h("a.lane.row", { href, "data-key": pod.pod_uid, "aria-current": isChosen && "true" },
+    h("span.label", { title: `${pod.pod}: ${pod.phase}` }, parts.sign(pod.phase),
+      h("span.names", h("span", h("b", pod.stage), place, h("span.unseen", ` ${pod.phase} `),
+        remark && h(`span.remark.${pod.phase}`, ` ${remark}`)), h("small.dim", pod.pod))),
+    h("span.track", bars, hasEnded && h(`i.end.${pod.phase}`, { style: `left:${axis.at(end)}%` })),
+    h("span.took", format.between(spans[0].start, end)));
+}
