@@ -50,6 +50,15 @@ class Task(NamedTuple):
     backoff: Backoff
 
 
+class Runner(Protocol):
+    """What the loop hands committed actions to."""
+
+    pods: int
+
+    def replace(self, tasks: list[Handover], *, everything: bool) -> None: ...
+    def take_results(self) -> list[tuple[Task, Outcome]]: ...
+
+
 class ActionRunner:
     def __init__(self, actor: Actor, cluster_uid: str, stop: threading.Event) -> None:
         self.pods = 0

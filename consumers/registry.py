@@ -1,15 +1,19 @@
 """The consumers. A new one is a view, an actor if it writes to the cluster, and a line here."""
 
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from podwire.consumers.actions import Actor
+from podwire.bus.base import Bus
+from podwire.consumers.actions import ActionRunner, Actor, Runner
 from podwire.consumers.cleanup.deleter import Deleter
 from podwire.consumers.cleanup.planner import CleanupView
 from podwire.consumers.completion import CompletionView
 from podwire.consumers.failures import FailuresView
 from podwire.consumers.status import StatusView
 from podwire.consumers.tracking.context import View
+from podwire.consumers.webhook import outbox
+from podwire.consumers.webhook.courier import Courier
 from podwire.consumers.writeback.planner import WritebackView
 from podwire.consumers.writeback.writer import StageWriter
 from podwire.kube.api import Api
@@ -23,10 +27,19 @@ class Consumer(NamedTuple):
     actor: Callable[[Settings, Api], Actor] | None = None
     acts: Callable[[Settings], bool] = lambda settings: False
     optional: bool = False
+    # For one whose actions go elsewhere than the cluster: what does them, and what awaits them.
+    courier: Callable[[Settings, threading.Event], Runner] | None = None
+    drain: Callable[[Bus, str, threading.Event], None] = lambda bus, group, stop: None
 
     def group(self, settings: Settings) -> str:
         """One that can act serves one cluster."""
         return f"{self.view.name}.{settings.cluster}" if self.actor else self.view.name
+
+    def runner(self, settings: Settings, api: Api | None, stop: threading.Event) -> Runner | None:
+        """With no `api`, nothing is done to the cluster."""
+        if api and self.actor and self.acts(settings):
+            return ActionRunner(self.actor(settings, api), api.cluster_uid(), stop)
+        return self.courier(settings, stop) if self.courier else None
 
 
 CONSUMERS = {
@@ -37,6 +50,7 @@ CONSUMERS = {
         Consumer(FailuresView, (topics.FAILURES,)),
         Consumer(CleanupView, (topics.CLEANUPS,), Deleter, lambda s: s.cleanup.delete),
         Consumer(WritebackView, (), StageWriter, lambda settings: True, optional=True),
+        Consumer(outbox.WebhookView, (), optional=True, courier=Courier, drain=outbox.drain),
     )
 }
 STANDARD = [consumer for consumer in CONSUMERS.values() if not consumer.optional]

@@ -4,6 +4,7 @@
 old records can always be read.
 """
 
+import contextlib
 import functools
 import io
 from collections.abc import Iterator
@@ -19,9 +20,9 @@ from podwire.errors import BadInput
 from podwire.schemas import status, topics
 
 STATE_FORMAT = 1
+HEADER_SIZE = 10
 
 _MAGIC = b"\xc3\x01"
-_HEADER_SIZE = 10
 
 
 class Garbage(Exception):
@@ -39,7 +40,8 @@ class Codec:
         self._topic = topic.name
         self._writers: dict[type, tuple[bytes, Any]] = {}
         self._readers: dict[bytes, tuple[type, Any]] = {}
-        self._prefix_size = _HEADER_SIZE + (len(topic.records) > 1)
+        self._prefix_size = HEADER_SIZE + (len(topic.records) > 1)
+        self._json_type = topic.records[0] if topic in topics.STATUS else None
         types = {record.__name__: record for record in topic.records}
         for file in (resources.files("podwire.schemas") / "avro").iterdir():
             if file.name.partition(".")[0] == topic.schema:
@@ -57,6 +59,8 @@ class Codec:
     def decode(self, data: bytes) -> Any:
         reader = self._readers.get(data[: self._prefix_size])
         if reader is None:
+            if self._json_type and data.startswith(b"{"):
+                return _from_json(data, self._json_type)
             raise self._not_ours(data)
         try:
             fields = fastavro.schemaless_reader(io.BytesIO(data[self._prefix_size :]), reader[1])
@@ -64,13 +68,31 @@ class Codec:
         except Exception as error:  # fastavro raises whatever the bad bytes lead it to.
             raise Garbage(f"damaged Avro: {type(error).__name__}: {error}") from error
 
+    def recognise(self, body: bytes) -> bytes | None:
+        """The header for bare Avro whose schema cannot be looked up. None if it is no record.
+
+        Where a record is followed by more, a newer podwire added fields, and so the header is
+        one that `decode` refuses as unknown.
+        """
+        found = None
+        branch = body[: self._prefix_size - HEADER_SIZE]
+        for prefix, (record, schema) in self._readers.items():
+            if prefix[HEADER_SIZE:] == branch:
+                stream = io.BytesIO(body[len(branch) :])
+                with contextlib.suppress(Exception):
+                    msgspec.convert(fastavro.schemaless_reader(stream, schema), record)
+                    if not stream.read(1):
+                        return prefix[:HEADER_SIZE]
+                    found = _MAGIC.ljust(HEADER_SIZE, b"\0")
+        return found
+
     def _not_ours(self, data: bytes) -> Exception:
-        if not data.startswith(_MAGIC) or len(data) <= _HEADER_SIZE:
+        if not data.startswith(_MAGIC) or len(data) <= HEADER_SIZE:
             return Garbage("not in Avro single-object encoding")
-        if any(prefix[:_HEADER_SIZE] == data[:_HEADER_SIZE] for prefix in self._readers):
+        if any(prefix[:HEADER_SIZE] == data[:HEADER_SIZE] for prefix in self._readers):
             return Garbage("damaged Avro: no such branch of the union")
         return UnknownSchema(
-            f"{self._topic} holds a record with the unknown schema {data[2:_HEADER_SIZE].hex()}: "
+            f"{self._topic} holds a record with the unknown schema {data[2:HEADER_SIZE].hex()}: "
             "a newer podwire wrote it, so upgrade this one"
         )
 
@@ -78,6 +100,18 @@ class Codec:
 @functools.cache
 def of(topic: topics.Topic) -> Codec:
     return Codec(topic)
+
+
+def schema_text(topic: topics.Topic) -> str:
+    """The schema that is written."""
+    file = resources.files("podwire.schemas") / "avro" / f"{topic.schema}.avsc"
+    return file.read_text(encoding="utf-8")
+
+
+def header_of(schema: Any) -> bytes:
+    """What a single-object record of this schema starts with."""
+    canonical = fastavro.schema.to_parsing_canonical_form(schema)
+    return _MAGIC + bytes.fromhex(fastavro.schema.fingerprint(canonical, "CRC-64-AVRO"))
 
 
 def encode_state(entry: object) -> bytes:
@@ -116,6 +150,13 @@ def log_record_from_json(kind: object, value: object) -> Any:
     raise ValueError(f"{kind!r} is no kind of pod-events record")
 
 
+def _from_json(data: bytes, record: type) -> Any:
+    try:
+        return msgspec.json.decode(data, type=record)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise Garbage(f"damaged JSON: {error}") from error
+
+
 @functools.cache
 def _state_codec() -> Codec:
     return Codec(topics.state_of("any"))
@@ -123,8 +164,7 @@ def _state_codec() -> Codec:
 
 def _branches(schema: Any) -> Iterator[tuple[bytes, str, Any]]:
     """For each kind of record: the bytes that it starts with, its name, and its parsed schema."""
-    canonical = fastavro.schema.to_parsing_canonical_form(schema)
-    header = _MAGIC + bytes.fromhex(fastavro.schema.fingerprint(canonical, "CRC-64-AVRO"))
+    header = header_of(schema)
     if not isinstance(schema, list):
         yield header, schema["name"], fastavro.parse_schema(schema)
         return

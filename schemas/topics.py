@@ -38,6 +38,8 @@ PUBLIC = {
         DEAD_LETTERS,
     )
 }
+# What subscribers read, and what `bus.encoding` applies to.
+STATUS = (STAGE_STATUS, WORKFLOW_STATUS, COMPLETIONS, FAILURES, CLEANUPS)
 OF_RECORD = {record: topic for topic in PUBLIC.values() for record in topic.records}
 
 

@@ -1,12 +1,11 @@
 """What both buses promise. `tests/bus/test_contract.py` holds each to it."""
 
-import hashlib
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from podwire.errors import Unreachable
-from podwire.schemas import codec, topics
+from podwire.schemas import cloudevents, codec, topics
 from podwire.schemas.topics import Topic
 
 BY_KEY = -1
@@ -132,10 +131,10 @@ def outgoing(key: str, record: object, partition: int = BY_KEY) -> Outgoing:
     topic = topics.OF_RECORD[type(record)]
     raw_key, value = key.encode(), codec.of(topic).encode(record)
     headers: Headers = [
-        ("ce_specversion", b"1.0"),
-        ("ce_id", hashlib.blake2b(raw_key + value, digest_size=16).hexdigest()),
-        ("ce_source", f"/podwire/{key.partition('/')[0]}"),
-        ("ce_type", f"dev.podwire.{type(record).__name__}"),
+        ("ce_specversion", cloudevents.SPEC_VERSION),
+        ("ce_id", cloudevents.event_id(raw_key, value)),
+        ("ce_source", cloudevents.source(key)),
+        ("ce_type", cloudevents.event_type(type(record))),
         ("content-type", b"application/avro"),
     ]
     return Outgoing(topic, raw_key, value, partition, headers)

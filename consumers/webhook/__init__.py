@@ -1,0 +1,1 @@
+"""The `webhook` consumer: status as signed CloudEvents over HTTP."""

@@ -1,0 +1,97 @@
+"""A bus that frames what is committed as the settings say, and reads every framing."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from podwire.backoff import Backoff
+from podwire.bus.base import Bus, Delivery, Member, Message, Outgoing, Reader, Stopping, Writer
+from podwire.bus.framing import Framing, RegistryDown
+from podwire.schemas.topics import Topic
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class _Wrapper(Generic[T]):
+    """All that has nothing to do with framing is the wrapped object's."""
+
+    def __init__(self, inner: T, framing: Framing) -> None:
+        self._inner, self._framing = inner, framing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+
+class FramedBus(_Wrapper[Bus]):
+    def reader(
+        self, topic: Topic, partitions: Sequence[int] | None = None, since: int | None = None
+    ) -> Reader:
+        reader = self._inner.reader(topic, partitions, since)
+        return reader if topic.compacted else _Reader(reader, self._framing, topic)
+
+    def writer(self, name: str, stop: threading.Event) -> Writer:
+        writer = self._inner.writer(name, stop)
+        return _Writer(writer, self._framing, stop) if self._framing.changes_output else writer
+
+    def join(self, group: str, topic: Topic, stop: threading.Event) -> Member:
+        return _Member(self._inner.join(group, topic, stop), self._framing, topic, stop)
+
+
+class _Reader(_Wrapper[Reader]):
+    """Nothing can stop it while it waits, so it raises instead, and keeps what it had fetched."""
+
+    def __init__(self, inner: Reader, framing: Framing, topic: Topic) -> None:
+        super().__init__(inner, framing)
+        self._topic = topic
+        self._fetched: list[Message] = []
+
+    def poll(self, timeout: float) -> list[Message]:
+        self._fetched = self._fetched or self._inner.poll(timeout)
+        messages, self._fetched = self._framing.from_wire(self._topic, self._fetched), []
+        return messages
+
+
+class _Writer(_Wrapper[Writer]):
+    def __init__(self, inner: Writer, framing: Framing, stop: threading.Event) -> None:
+        super().__init__(inner, framing)
+        self._stop = stop
+
+    def commit(self, records: Sequence[Outgoing]) -> None:
+        self._inner.commit(_framed(self._framing, records, self._stop))
+
+
+class _Member(_Wrapper[Member]):
+    def __init__(
+        self, inner: Member, framing: Framing, topic: Topic, stop: threading.Event
+    ) -> None:
+        super().__init__(inner, framing)
+        self._topic, self._stop = topic, stop
+
+    def poll(self, timeout: float) -> Delivery:
+        assigned, fetched = self._inner.poll(timeout)
+        messages = _patiently(lambda: self._framing.from_wire(self._topic, fetched), self._stop)
+        return Delivery(assigned, messages)
+
+    def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, int]) -> None:
+        if self._framing.changes_output:
+            records = _framed(self._framing, records, self._stop)
+        self._inner.commit(records, offsets)
+
+
+def _framed(framing: Framing, records: Sequence[Outgoing], stop: threading.Event) -> list[Outgoing]:
+    return _patiently(lambda: [framing.to_wire(record) for record in records], stop)
+
+
+def _patiently(work: Callable[[], T], stop: threading.Event) -> T:
+    backoff, said = Backoff(first=0.2, longest=5), ""
+    while True:
+        try:
+            return work()
+        except RegistryDown as error:
+            if str(error) != said:
+                logger.warning("%s; retrying", said := str(error))
+            if stop.wait(backoff.next_delay()):
+                raise Stopping from error

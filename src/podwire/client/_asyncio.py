@@ -1,0 +1,150 @@
+"""The asyncio client. Both buses block, so each call and each subscription has a thread."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from typing import Any, Generic, Self, TypeVar, Unpack, cast
+
+from podwire.bus.base import Bus, Stopping
+from podwire.client._client import Client
+from podwire.client._options import Connection, Filters
+from podwire.client._subscription import R, Subscription, giving_up
+from podwire.errors import BadInput
+from podwire.schemas.status import StageStatus, WorkflowStatus
+
+T = TypeVar("T")
+
+
+class AsyncSubscription(Generic[R]):
+    """Use it from one task, in an `async with` block. Cancelling a read loses no record."""
+
+    def __init__(self, inner: Subscription[R]) -> None:
+        self._inner = inner
+        self._thread: ThreadPoolExecutor | None = ThreadPoolExecutor(1, "podwire")
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> R:
+        # The record is taken here and not on the thread, where a cancelled read would drop it.
+        while await self._fill():
+            if (record := self._inner._take()) is not None:
+                return record
+        raise StopAsyncIteration
+
+    async def poll(self, timeout: float) -> R | None:
+        """The next record, or None if none comes in about `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        while await self._fill():
+            if (record := self._inner._take()) is not None or time.monotonic() >= deadline:
+                return record
+        return None
+
+    async def close(self) -> None:
+        """The last record counts as handled."""
+        await self._close(handled=True)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        """After an exception, the group gets the last record again."""
+        await self._close(handled=kind is None)
+
+    async def _fill(self) -> bool:
+        if self._thread is None:
+            raise BadInput("this subscription is closed: call subscribe again")
+        return await asyncio.wrap_future(self._thread.submit(self._inner._fill))
+
+    async def _close(self, *, handled: bool) -> None:
+        thread, self._thread = self._thread, None
+        if thread:
+            closed = thread.submit(self._inner._close, handled=handled)
+            thread.shutdown(wait=False)
+            with giving_up(self._inner._stop):  # A cancelled read may still be waiting for the bus.
+                await asyncio.shield(asyncio.wrap_future(closed))
+
+
+class AsyncClient:
+    """`Client`, with every call awaitable and cancellable."""
+
+    def __init__(self, **connection: Unpack[Connection]) -> None:
+        self._client = Client(**connection)
+
+    def subscribe(
+        self,
+        kind: type[R],
+        *,
+        group: str | None = None,
+        run: str = "",
+        since: datetime | None = None,
+        follow: bool = True,
+        **filters: Unpack[Filters],
+    ) -> AsyncSubscription[R]:
+        """The records of `kind`'s topic, from the oldest, or from where `group` left off."""
+        return AsyncSubscription(
+            self._client.subscribe(
+                kind, group=group, run=run, since=since, follow=follow, **filters
+            )
+        )
+
+    async def runs(self, **filters: Unpack[Filters]) -> list[WorkflowStatus]:
+        """Every run's current status, in the order of their keys."""
+        return await self._call(lambda client: client.runs(**filters))
+
+    async def status(self, run: str, **filters: Unpack[Filters]) -> WorkflowStatus | None:
+        """None if there is no such run."""
+        return await self._call(lambda client: client.status(run, **filters))
+
+    async def stages(self, run: str, **filters: Unpack[Filters]) -> list[StageStatus]:
+        """The current status of each attempt in the run's latest epoch."""
+        return await self._call(lambda client: client.stages(run, **filters))
+
+    async def wait(
+        self,
+        run: str,
+        *,
+        timeout: float | None = None,
+        since: datetime | None = None,
+        **filters: Unpack[Filters],
+    ) -> WorkflowStatus:
+        """The ending of a run, which need not have begun. `since` passes over earlier endings."""
+        return await self._call(
+            lambda client: client.wait(run, timeout=timeout, since=since, **filters)
+        )
+
+    async def _call(self, call: Callable[[Client], T]) -> T:
+        # In the loop's own small pool, a few long waits would hold up every other call.
+        thread, cancelled = ThreadPoolExecutor(1, "podwire"), threading.Event()
+        try:
+            work = thread.submit(call, _CancellableClient(self._client, cancelled))
+            return await asyncio.wrap_future(work)
+        finally:
+            cancelled.set()
+            thread.shutdown(wait=False)
+
+
+class _CancellableClient(Client):
+    def __init__(self, shared: Client, cancelled: threading.Event) -> None:
+        self._shared, self._cancelled = shared, cancelled
+
+    def _bus(self) -> Bus:
+        return cast("Bus", _Cancellable(self._shared._bus(), self._cancelled))
+
+
+class _Cancellable:
+    """A bus or a reader that raises at a query's next look, once the query is cancelled."""
+
+    def __init__(self, inner: Any, cancelled: threading.Event) -> None:
+        self._inner, self._cancelled = inner, cancelled
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("poll", "partitions") and self._cancelled.is_set():
+            raise Stopping
+        return getattr(self._inner, name)
+
+    def reader(self, *arguments: Any, **named: Any) -> "_Cancellable":
+        return _Cancellable(self._inner.reader(*arguments, **named), self._cancelled)

@@ -1,0 +1,95 @@
+"""The blocking client."""
+
+import re
+import threading
+from datetime import datetime
+from typing import Unpack
+
+from podwire import bus as buses
+from podwire import queries
+from podwire.bus.base import Bus
+from podwire.client import _options, _sources
+from podwire.client._options import Connection, Filters
+from podwire.client._subscription import R, Subscription
+from podwire.errors import BadInput
+from podwire.schemas import topics
+from podwire.schemas.status import StageStatus, WorkflowStatus
+
+_GROUP = re.compile(r"[A-Za-z0-9._-]{1,100}")
+
+
+class Client:
+    """Finds the bus as the commands do, and connects at first use. Threads may share it.
+
+    Wherever a `run` is asked for, give its name or its whole key.
+    """
+
+    def __init__(self, **connection: Unpack[Connection]) -> None:
+        self._settings = _options.bus_settings(connection)
+        self._connected: Bus | None = None
+        self._connecting = threading.Lock()
+
+    def subscribe(
+        self,
+        kind: type[R],
+        *,
+        group: str | None = None,
+        run: str = "",
+        since: datetime | None = None,
+        follow: bool = True,
+        **filters: Unpack[Filters],
+    ) -> Subscription[R]:
+        """The records of `kind`'s topic, from the oldest, or from where `group` left off."""
+        topic = topics.OF_RECORD.get(kind)
+        if topic not in topics.STATUS:
+            kinds = ", ".join(each.records[0].__name__ for each in topics.STATUS)
+            raise BadInput(f"cannot subscribe to {kind!r}: give one of the classes {kinds}")
+        if group is not None and not _GROUP.fullmatch(group):
+            raise BadInput(f"{group!r} is no group name: use letters, digits, dots and dashes")
+        if group and not follow:
+            raise BadInput("a group has no end to stop at: drop follow=False, and call poll")
+        wanted, start = _options.run_filter(run, filters), _options.instant(since)
+
+        def open_source(stop: threading.Event) -> _sources.Source:
+            if group:
+                return _sources.Grouped(self._bus(), topic, group, wanted, start, stop)
+            follower = queries.Follower(self._bus(), topic, wanted, start)
+            return _sources.Ungrouped(follower, follow=follow)
+
+        return Subscription(open_source)
+
+    def runs(self, **filters: Unpack[Filters]) -> list[WorkflowStatus]:
+        """Every run's current status, in the order of their keys."""
+        runs = queries.current_runs(self._bus(), _options.run_filter("", filters))
+        return [runs[key] for key in sorted(runs)]
+
+    def status(self, run: str, **filters: Unpack[Filters]) -> WorkflowStatus | None:
+        """None if there is no such run."""
+        runs = queries.current_runs(self._bus(), _options.one_run(run, filters))
+        return queries.only_run(runs)[1] if runs else None
+
+    def stages(self, run: str, **filters: Unpack[Filters]) -> list[StageStatus]:
+        """The current status of each attempt in the run's latest epoch."""
+        runs = queries.current_runs(self._bus(), _options.one_run(run, filters))
+        if not runs:
+            return []
+        key, current = queries.only_run(runs)
+        return queries.current_stages(self._bus(), key, current.epoch)
+
+    def wait(
+        self,
+        run: str,
+        *,
+        timeout: float | None = None,
+        since: datetime | None = None,
+        **filters: Unpack[Filters],
+    ) -> WorkflowStatus:
+        """The ending of a run, which need not have begun. `since` passes over earlier endings."""
+        wanted = _options.one_run(run, filters)
+        return queries.wait_for_ending(self._bus(), wanted, timeout, _options.instant(since))[1]
+
+    def _bus(self) -> Bus:
+        with self._connecting:
+            if self._connected is None:
+                self._connected = buses.connect(self._settings)
+            return self._connected

@@ -1,0 +1,77 @@
+"""The keyword arguments that both clients take, and what they come to."""
+
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from typing import TypedDict
+
+from podwire import queries, times
+from podwire.errors import BadInput
+from podwire.settings import loading
+from podwire.settings.checking import Path
+from podwire.settings.model import BusSettings
+from podwire.settings.values import Selector
+
+
+class Connection(TypedDict, total=False):
+    config: str | os.PathLike[str]
+    brokers: str
+    properties: Mapping[str, str | int | bool]
+    data_dir: str | os.PathLike[str]
+    prefix: str
+
+
+class Filters(TypedDict, total=False):
+    namespace: str
+    engine: str
+    cluster: str
+    labels: str
+
+
+def bus_settings(connection: Connection) -> BusSettings:
+    """An argument beats a PODWIRE_* variable, which beats the settings file."""
+    _refuse_unknown(connection, Connection.__optional_keys__)
+    given = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in connection.items()
+        if value is not None
+    }
+    config = given.pop("config", None)
+    flags: dict[Path, tuple[str, object]] = {
+        ("bus", "properties", name): ("properties", value)
+        for name, value in (connection.get("properties") or {}).items()
+    }
+    flags |= {("bus", name): (name, value) for name, value in given.items() if name != "properties"}
+    return loading.load(str(config) if config else None, os.environ, flags).bus
+
+
+def run_filter(run: str, filters: Filters) -> queries.RunFilter:
+    _refuse_unknown(filters, Filters.__optional_keys__)
+    try:
+        labels = Selector(filters.get("labels") or "")
+    except ValueError as error:
+        raise BadInput(str(error)) from error
+    namespace = filters.get("namespace")
+    return queries.RunFilter(
+        run,
+        (namespace,) if namespace else (),
+        filters.get("engine") or "",
+        filters.get("cluster") or "",
+        labels,
+    )
+
+
+def one_run(run: str, filters: Filters) -> queries.RunFilter:
+    if not run:
+        raise BadInput("the run's name is empty: give its name or its key")
+    return run_filter(run, filters)
+
+
+def instant(moment: datetime | None) -> int | None:
+    """A time with no zone is local, as everywhere in Python."""
+    return None if moment is None else times.from_datetime(moment.astimezone())
+
+
+def _refuse_unknown(given: Mapping[str, object], known: frozenset[str]) -> None:
+    if unknown := sorted(given.keys() - known):
+        raise TypeError(f"unexpected argument {unknown[0]!r}: use {', '.join(sorted(known))}")
