@@ -117,7 +117,7 @@ metrics:
   port: 9090
   # These two need the Prometheus Operator.
   serviceMonitor: {enabled: false, interval: 30s, labels: {}}
-  alerts: {enabled: false, labels: {}, maxLagRecords: 1000, maxWatchAgeSeconds: 600}
+  alerts: {enabled: false, labels: {}, maxLagRecords: 1000, maxWatchAgeSeconds: 120}
   # A ConfigMap for Grafana's sidecar.
   dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
 

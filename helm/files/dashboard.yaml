@@ -10,12 +10,12 @@ templating:
     - name: namespace
       type: query
       datasource: &source {type: prometheus, uid: "${datasource}"}
-      query: label_values(podwire_consumer_lag_records, namespace)
+      query: label_values(podwire_events_total, namespace)
       refresh: 2
     - name: job
       type: query
       datasource: *source
-      query: label_values(podwire_consumer_lag_records{namespace="$namespace"}, job)
+      query: label_values(podwire_events_total{namespace="$namespace"}, job)
       refresh: 2
 panels:
   - title: Runs ended

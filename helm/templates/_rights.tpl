@@ -19,7 +19,7 @@ pods:
   {{- end }}
 owners:
   {{- if or $watches $deletes }}
-  {{- range $group, $plurals := include "podwire.ownerKinds" $ | fromYaml }}
+  {{- range $group, $plurals := include "podwire.ownerKinds" (list $ $watches) | fromYaml }}
   - {apiGroups: [{{ quote $group }}], resources: {{ toJson $plurals }}, verbs: [get{{ if $watches }}, list, watch{{ end }}]}
   {{- end }}
   {{- end }}
@@ -35,12 +35,20 @@ cluster:
 {{- end }}
 {{- end }}
 
-{{/* Plurals by API group: those of rbac.ownerKinds, and those of the user's own engines. */}}
+{{/*
+Plurals by API group: those of rbac.ownerKinds, and those of the user's own engines. Takes the
+root, and whether to keep the kinds that hold only outputs, which cleanup never reads.
+*/}}
 {{- define "podwire.ownerKinds" -}}
-{{- $kinds := .Values.rbac.ownerKinds | default list }}
-{{- range .Values.settings.engines }}
+{{- $ := first . }}
+{{- $withOutputs := last . }}
+{{- $kinds := $.Values.rbac.ownerKinds | default list }}
+{{- if not $withOutputs }}{{ $kinds = without $kinds "workflowtaskresults.argoproj.io" }}{{ end }}
+{{- range $.Values.settings.engines }}
   {{- range .owners }}
-    {{- $kinds = append $kinds (printf "%s.%s" .plural (regexReplaceAll "/?[^/]*$" .api_version "")) }}
+    {{- if or $withOutputs (ne (toString .scope) "outputs") }}
+      {{- $kinds = append $kinds (printf "%s.%s" .plural (regexReplaceAll "/?[^/]*$" .api_version "")) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- $groups := dict }}

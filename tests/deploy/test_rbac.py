@@ -12,7 +12,7 @@ OWN_ENGINE = {
     "run": {"label": "render.example.com/shot"},
     "owners": [
         {"api_version": "render.example.com/v1", "kind": "Shot", "plural": "shots"},
-        {"api_version": "v1", "kind": "PodTemplate", "plural": "podtemplates"},
+        {"api_version": "v1", "kind": "PodTemplate", "plural": "podtemplates", "scope": "outputs"},
     ],
 }
 LISTED = {"namespaces": ["a", "b"], "owner_namespaces": ["b", "meta"]}
@@ -59,9 +59,11 @@ def test_only_roles_that_call_the_api_have_rights_and_a_token(values, expected):
 
 
 def test_cleanup_may_delete_pods_and_read_their_owners():
-    release = Release(**EVERYTHING)
-    reads = {right for right in release.rights("watcher") if right[2] == "get"}
-    assert release.rights("cleanup") == reads | {("*", "pods", "delete")}
+    release = Release(kafka=KAFKA, settings={"cleanup": {"delete": True}, "engines": [OWN_ENGINE]})
+    plan = watches.plan(release.settings("cleanup"))
+    owners = [watch.resource for watch in plan if watch.owner and watch.owner.scope != "outputs"]
+    reads = {("*", str(resource), "get") for resource in ("pods", *owners)}
+    assert release.rights("cleanup") == reads | {("*", "pods", "delete"), IDENTITY}
 
 
 def test_writeback_may_patch_workflow_runs_where_owners_are():
