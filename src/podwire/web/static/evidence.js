@@ -12,7 +12,8 @@ export function evidence(pod, node, heading) {
   const where = node ?? failure.node;
   const hasExit = failure.container && failure.exit_code !== null;
   const facts = {
-    Verdict: [pod.failure ? parts.verdict(failure) : pod.phase, h("span.dim", ` by rule ${pod.rule}`)],
+    Verdict: pod.failure && parts.verdict(failure),
+    Rule: pod.rule,
     Evidence: pod.message && h("pre", [pod.reason, pod.message.trim()].filter(Boolean).join(": ")),
     Stage: `${pod.stage}${pod.index === null ? "" : `, index ${pod.index}`}, attempt ${pod.attempt}`,
     Container: hasExit ? `${failure.container}, exit code ${failure.exit_code}` : failure.container,

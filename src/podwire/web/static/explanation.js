@@ -71,7 +71,7 @@ export function moments(pod, now) {
         format.day(time) !== format.day(all[n - 1]?.time ?? now) && `${format.day(time)} `,
         format.clock(time)),
       h("span.subject.dim", { title: subject }, kind !== "run" && subject),
-      h("span.text", text)));
+      h(`span.text${kind === "seen" ? "" : toneOf(text)}`, text)));
   const unshown = answer.total - rows.length;
   return h("section.card.moments", { "aria-label": "What happened" },
     h("h2", pod ? `What happened to ${pod}` : "What happened"),
@@ -83,5 +83,16 @@ export function moments(pod, now) {
 function list(title, items, kind) {
   const given = items.filter(Boolean);
   return given.length > 0 &&
-    h(`section.${kind}`, h("h2", title), h("ul", given.map((item) => h("li", item))));
+    h(`section.${kind}`, h("h2", title), h("ul", given.map((item) => h("li", withCommand(item)))));
+}
+
+/** A command that ends a sentence gets a line of its own, which one click selects. */
+function withCommand(text) {
+  const [, words, command] = /^(.*:) (kubectl .*)$/.exec(text) ?? [null, text];
+  return [words, command && [" ", h("code", command)]];
+}
+
+function toneOf(verdict) {
+  const phase = /^(?:run )?(Succeeded|Failed|Stuck|Unknown)\b/.exec(verdict)?.[1];
+  return phase ? `.${phase}` : "";
 }

@@ -15,7 +15,9 @@ const POLL_MS = 2000;
 const TYPING_MS = 150;
 const SILENT_MS = 60_000;
 
-const state = { overview: null, isPaused: false, drawing: 0, place: "", lastList: link("runs") };
+const state = {
+  overview: null, isPaused: false, isOffline: false, drawing: 0, place: "", lastList: link("runs"),
+};
 
 async function draw({ isFresh = false } = {}) {
   const turn = ++state.drawing;
@@ -28,9 +30,11 @@ async function draw({ isFresh = false } = {}) {
     if (!(error instanceof api.Refused)) throw error;
     if (error.status === 401) state.overview = null;
     isLost = error.status === 0 || error.status >= 500;
-    shown = error.status === 401 ? signIn() : { title: "Not found", body: refusal(error, isLost) };
+    shown = error.status === 401 ? signIn() : { title: isLost ? "Offline" : "Not found", body: refusal(error, isLost) };
   }
   if (turn !== state.drawing) return;
+  // A redraw from remembered answers does not show that the server is back.
+  state.isOffline = isLost || (state.isOffline && !isFresh);
   const place = `${route.view} ${route.params.key} ${route.params.offset}`;
   const isMoved = place !== state.place;
   const page = document.getElementById("page");
@@ -38,7 +42,7 @@ async function draw({ isFresh = false } = {}) {
   const kept = isLost && !isMoved && page.querySelector("main");
   if (!kept) document.title = `${shown.title} · podwire`;
   const main = kept ? kept.cloneNode(true) : h("main", { "data-key": route.view }, shown.body);
-  patch(page, h("div", { id: "page" }, masthead(route, isLost), h("div.notices", notices(isLost)), main));
+  patch(page, h("div", { id: "page" }, masthead(route), h("div.notices", notices()), main));
   if (isMoved) scrollTo(0, 0);
   state.place = place;
   if (route.view !== "run") state.lastList = link(route.view, route.params);
@@ -67,15 +71,15 @@ function signIn() {
   return { title: "Token", body };
 }
 
-function masthead(route, isLost) {
-  const { overview } = state;
+function masthead(route) {
+  const { overview, isOffline } = state;
   const scope = route.view === "run" ? {} : pick(route.params, SCOPE);
   const tab = (name, label) =>
     h("a.tab", { href: link(name, scope), "data-key": name, "aria-current": route.view === name && "page" }, label);
   const button = (action, title, ...label) =>
     h("button", { "data-action": action, "data-key": action, title }, label);
   const [standing, colour] =
-    isLost ? ["Offline", "Failed"] : state.isPaused ? ["Paused", "Stuck"] : ["Live", "Succeeded"];
+    isOffline ? ["Offline", "Failed"] : state.isPaused ? ["Paused", "Stuck"] : ["Live", "Succeeded"];
   return h("header.masthead",
     h("a.brand", { href: link("runs") }, h("img", { src: "static/icon.svg", alt: "" }), "podwire"),
     h("nav", { "aria-label": "Views" }, tab("runs", "Runs"), tab("failures", "Failures")),
@@ -88,9 +92,9 @@ function masthead(route, isLost) {
     overview && api.token() && button("signOut", "Forget the token", "Sign out"));
 }
 
-function notices(isLost) {
-  const { overview } = state;
-  if (isLost) return notice("podwire web does not answer. What is shown may be out of date.");
+function notices() {
+  const { overview, isOffline } = state;
+  if (isOffline) return notice("podwire web does not answer. What is shown may be out of date.");
   if (!overview) return null;
   const { loading, latest, now, live, problems } = overview;
   const isSilent = live && latest && !loading.length && new Date(now) - new Date(latest) > SILENT_MS;

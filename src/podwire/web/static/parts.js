@@ -23,7 +23,8 @@ export const verdict = (failure) =>
     h("span.dim", `${failure.retryable ? "retryable" : "permanent"}, ${failure.blame}`));
 
 export const time = (at, now) =>
-  h("time", { datetime: at, title: format.full(at) }, format.moment(at, now));
+  h(format.day(at) === format.day(now) ? "time" : "time.dated",
+    { datetime: at, title: format.full(at) }, format.moment(at, now));
 
 export function tally(counts) {
   const present = PHASES.filter((name) => counts[name]);

@@ -27,7 +27,8 @@ export function timeline(found, params, now) {
       parts.removable("stage"),
       parts.phaseChips(parts.PHASES, found.phases, all)),
     parts.pager(found.total, PAGE, "pod"),
-    h("div.lanes", found.items.map((item) => attemptLane(item, axis, params))),
+    h("div.lanes", { style: `--step:${(100 * axis.step) / axis.length}%` },
+      found.items.map((item) => attemptLane(item, axis, params))),
     !found.items.length && h("p.empty", isFiltered ? "No pods match." : "No pods."));
 }
 
@@ -37,12 +38,12 @@ function axisOf(start, end) {
   const [from, to] = [Date.parse(start), Date.parse(end)];
   const length = Math.max(to - from, 1000);
   const at = (time) => Math.min(100, Math.max(0, (100 * (new Date(time) - from)) / length));
-  return { from, end, length, at };
-}
-
-function marks({ from, length, at }) {
   const wanted = length / 5000;
   const step = 1000 * (STEPS.find((each) => each >= wanted) ?? Math.ceil(wanted / 86400) * 86400);
+  return { from, end, length, step, at };
+}
+
+function marks({ from, length, step, at }) {
   return Array.from({ length: Math.ceil((0.93 * length) / step) }, (_, n) =>
     h("span.mark", { style: `left:${at(from + n * step)}%` },
       n ? `+${format.length(n * step)}` : format.clock(from)));
@@ -66,7 +67,7 @@ function stageLane(stage, axis, params) {
     h("span.took", format.between(stage.start, end)));
 }
 
-function attemptLane({ spans, status: pod }, axis, params) {
+function attemptLane({ node, spans, status: pod }, axis, params) {
   const hasEnded = ENDINGS.includes(pod.phase);
   const end = hasEnded ? spans.at(-1).start : axis.end;
   const bars = spans.slice(0, hasEnded ? -1 : undefined).map((span, n) => {
@@ -81,7 +82,7 @@ function attemptLane({ spans, status: pod }, axis, params) {
   return h("a.lane.row", { href, "data-key": pod.pod_uid, "aria-current": isChosen && "true" },
     h("span.label", { title: `${pod.pod}: ${pod.phase}` }, parts.sign(pod.phase),
       h("span.names", h("span", h("b", pod.stage), place, h("span.unseen", ` ${pod.phase} `),
-        remark && h(`span.remark.${pod.phase}`, ` ${remark}`)), h("small.dim", pod.pod))),
+        remark && h(`span.remark.${pod.phase}`, ` ${remark}`)), h("small.dim", pod.pod, node && ` on ${node}`))),
     h("span.track", bars, hasEnded && h(`i.end.${pod.phase}`, { style: `left:${axis.at(end)}%` })),
     h("span.took", format.between(spans[0].start, end)));
 }
