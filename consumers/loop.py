@@ -6,7 +6,7 @@ import threading
 
 from podwire import times
 from podwire.bus import base
-from podwire.consumers.actions import ActionRunner, Handover
+from podwire.consumers.actions import Handover, Runner
 from podwire.consumers.registry import Consumer
 from podwire.consumers.step import Step
 from podwire.errors import BadInput
@@ -23,14 +23,12 @@ _POSITION = "pod-events"
 def run(
     consumer: Consumer, settings: Settings, bus: base.Bus, api: Api | None, stop: threading.Event
 ) -> None:
-    """With no `api`, it takes no action."""
+    """With no `api`, it does nothing to the cluster."""
     group = consumer.group(settings)
     metrics.consumer_started(consumer.view.name, consumer.publishes)
     with health.role(consumer.view.name) as pulse, contextlib.ExitStack() as cleanup:
         with pulse.waiting(f"joining its group on {bus.description}"):
-            runner = None
-            if api and consumer.actor and consumer.acts(settings):
-                runner = ActionRunner(consumer.actor(settings, api), api.cluster_uid(), stop)
+            runner = consumer.runner(settings, api, stop)
             _prepare_topics(consumer, group, bus)
             member = bus.join(group, topics.POD_EVENTS, stop)
             cleanup.callback(member.close)
@@ -60,7 +58,7 @@ class _Loop:
         settings: Settings,
         bus: base.Bus,
         member: base.Member,
-        runner: ActionRunner | None,
+        runner: Runner | None,
         stop: threading.Event,
     ) -> None:
         self._view, self._settings = consumer.view, settings

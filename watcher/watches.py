@@ -20,7 +20,7 @@ _QUEUE_SIZE = 16
 _GATE_SECONDS = 30
 _BEHIND_SECONDS = 30
 _GATHER_SECONDS = 0.003  # For the other informers that woke on the same beat.
-_METADATA_ONLY = ",".join(
+METADATA_ONLY = ",".join(
     f"application/json;as={kind};g=meta.k8s.io;v=v1"
     for kind in ("PartialObjectMetadataList", "PartialObjectMetadata")
 )
@@ -43,7 +43,7 @@ def plan(settings: Settings) -> list[Watch]:
     selector = {"labelSelector": watcher.selector.text} if watcher.selector.text else {}
     warnings = {"fieldSelector": "type=Warning,involvedObject.kind=Pod"}
     return [
-        Watch(resources.NODES, objects.Resource, headers={"Accept": _METADATA_ONLY}),
+        Watch(resources.NODES, objects.Resource, headers={"Accept": METADATA_ONLY}),
         *(
             Watch(resources.Resource(kind.api_version, kind.plural), objects.Owner, ns, owner=kind)
             for kind in Claims(settings.engines).owner_kinds()

@@ -1,10 +1,11 @@
-"""librdkafka properties, from a file as kcat reads it, from variables and from the settings."""
+"""Kafka properties: the clients', from a kcat file, variables and settings, and the topics'."""
 
 import os
 import re
 
-from podwire import files
+from podwire import files, times
 from podwire.errors import BadInput
+from podwire.schemas.topics import Topic
 from podwire.settings.model import BusSettings
 
 _VARIABLE = "PODWIRE_KAFKA_"
@@ -25,6 +26,13 @@ def resolve(settings: BusSettings) -> dict[str, str]:
     if given and not found.get("bootstrap.servers"):
         raise BadInput("Kafka properties are given, but no broker: add -b HOST:PORT")
     return found
+
+
+def topic_config(topic: Topic, settings: BusSettings) -> dict[str, str]:
+    if topic.compacted:
+        # Short segments let compaction keep up, so that a restart has little to read.
+        return {"cleanup.policy": "compact", "segment.ms": str(10 * times.MINUTE)}
+    return {"cleanup.policy": "delete", "retention.ms": str(int(settings.retention))}
 
 
 def _from_variables() -> dict[str, str]:

@@ -45,7 +45,7 @@ def from_recording(
     speed: float | None,
     output: str,
 ) -> None:
-    """It has no cluster, so it takes no action."""
+    """It has no cluster, so it does nothing to one."""
     settings, is_demo = invocation.settings, path == recording.DEMO
     if speed is None:
         speed = _DEMO_SPEED if is_demo and output != "json" and sys.stdout.isatty() else 0
@@ -59,6 +59,8 @@ def from_recording(
             except BadInput as error:  # What a damaged file does hold is still shown.
                 damage.append(error)
             queries.wait_until_consumed(bus, [each.group(settings) for each in consumers], stop)
+            for each in consumers:
+                each.drain(bus, each.group(settings), stop)
 
         with Roles(stop) as roles, _follow(bus, invocation) as follower:
             roles.start_consumers(consumers, settings, bus, None)

@@ -1,0 +1,1 @@
+"""What a site must provide for podwire, and the checks that it does."""

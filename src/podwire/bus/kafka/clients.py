@@ -19,6 +19,9 @@ REQUEST_SECONDS = 10
 _LOG_EVERY_SECONDS = 30
 # librdkafka wraps its causes in the broker's name and the connection's state.
 _NOISE = re.compile(r"^\S+/(bootstrap|\d+): | \(after \d+ms in state .*$")
+_SECRET = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
+# Hiding a shorter one would give it away, by the words that it cut into.
+_SHORTEST_HIDDEN = 6
 
 
 class Clients:
@@ -29,6 +32,11 @@ class Clients:
         self.last_error: KafkaError | None = None
         self._properties = properties
         self._logged_at = float("-inf")
+        self._secrets = [
+            value
+            for name, value in properties.items()
+            if _SECRET.search(name) and len(value) >= _SHORTEST_HIDDEN
+        ]
 
     def make(
         self,
@@ -45,20 +53,20 @@ class Clients:
                 {**quiet, **network, **(defaults or {}), **self._properties, **(required or {})}
             )
         except KafkaException as error:
-            raise BadInput(f"bad Kafka property: {error.args[0].str()}") from error
+            raise BadInput(f"bad Kafka property: {self._words(error.args[0])}") from None
 
     def failure(self, doing: str, error: KafkaError) -> Unreachable:
         if error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT) and self.last_error:
             error = self.last_error
         if error.code() == KafkaError._AUTHENTICATION:
-            advice = "check the sasl.* properties"
+            advice = "check the credentials in the sasl.* properties"
         elif "AUTHORIZATION" in error.name():
-            advice = "grant podwire's user the ACL"
+            advice = "grant this user the ACLs that `podwire topics --print commands` shows"
         elif error.code() == KafkaError._SSL:
             advice = "check security.protocol and the ssl.* properties"
         else:
             advice = "check -b, security.protocol and the broker"
-        cause = _NOISE.sub("", error.str())
+        cause = self._words(error)
         return Unreachable(f"cannot {doing} Kafka at {self.brokers}: {cause}; {advice}")
 
     def unreachable(self) -> Unreachable:
@@ -70,4 +78,11 @@ class Clients:
         self.last_error = error
         if self.connected and time.monotonic() - self._logged_at > _LOG_EVERY_SECONDS:
             self._logged_at = time.monotonic()
-            logger.warning("Kafka: %s; retrying", _NOISE.sub("", error.str()))
+            logger.warning("Kafka: %s; retrying", self._words(error))
+
+    def _words(self, error: KafkaError) -> str:
+        """librdkafka quotes some of the values that it refuses."""
+        text = error.str()
+        for secret in self._secrets:
+            text = text.replace(secret, "[hidden]")
+        return " ".join(_NOISE.sub("", text).split())

@@ -1,0 +1,84 @@
+"""Creates the topics on Kafka, and checks the ones that are there."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from podwire import times
+from podwire.bus.kafka import access
+from podwire.bus.kafka.admin import Admin
+from podwire.bus.kafka.clients import REQUEST_SECONDS
+from podwire.bus.properties import topic_config
+from podwire.errors import Unreachable
+from podwire.schemas import topics
+from podwire.schemas.topics import Topic
+from podwire.settings.model import Settings
+from podwire.site import needs
+from podwire.site.findings import Finding
+
+_CREATE = "run `podwire topics --create` as a user who may, or `podwire topics --print commands`"
+
+
+def create(admin: Admin, settings: Settings, wanted: Sequence[Topic]) -> list[str]:
+    """The names of those that were missing."""
+    prefix, sizes = settings.bus.prefix, admin.sizes()
+    of_log = sizes.get(prefix + topics.POD_EVENTS.name, 0)
+    missing = {prefix + topic.name: topic for topic in wanted if prefix + topic.name not in sizes}
+    for topic in missing.values():
+        admin.create(topic, needs.partitions_of(topic, settings, of_log))
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while missing.keys() - admin.sizes().keys() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return list(missing)
+
+
+def check(
+    admin: Admin, settings: Settings, wanted: Sequence[Topic], *, may_be_created: bool
+) -> Iterator[Finding]:
+    prefix, sizes = settings.bus.prefix, admin.sizes()
+    of_log = sizes.get(prefix + topics.POD_EVENTS.name, 0)
+    for topic in wanted:
+        name, partitions = prefix + topic.name, needs.partitions_of(topic, settings, of_log)
+        if name in sizes:
+            yield _existing(admin, settings, topic, sizes[name], partitions)
+        elif access.on_topic(admin, name) == set():
+            fix = "grant the ACLs that `podwire topics --print commands` shows"
+            yield Finding("topics", "problem", f"{name} is hidden from this user", fix)
+        elif may_be_created:
+            yield _creatable(admin, topic, name, partitions)
+        else:
+            yield Finding("topics", "problem", f"{name} is missing", _CREATE)
+
+
+def _creatable(admin: Admin, topic: Topic, name: str, partitions: int) -> Finding:
+    try:
+        admin.create(topic, partitions, dry_run=True)
+    except Unreachable as error:
+        return Finding("topics", "problem", str(error).rpartition("; ")[0], _CREATE)
+    return Finding("topics", "ok", f"{name} will be created when a role starts")
+
+
+def _existing(admin: Admin, settings: Settings, topic: Topic, size: int, wanted: int) -> Finding:
+    name = settings.bus.prefix + topic.name
+    config, expected = admin.config(name), topic_config(topic, settings.bus)
+    alter = f"kafka-configs.sh --alter --entity-type topics --entity-name {name} --add-config"
+    # The watcher's state uses one partition, and minds no others.
+    if topic.compacted and not topic.name.startswith("state.watcher.") and size != wanted:
+        return Finding(
+            "topics",
+            "problem",
+            f"{name} has {size} partitions, and needs {wanted} as pod-events has",
+            f"if it is still empty, create it again with {wanted}; otherwise use another --prefix",
+        )
+    if not config:
+        message = f"{name} exists; this user may not read its configuration"
+        return Finding("topics", "ok", message)
+    if (policy := config["cleanup.policy"]) != expected["cleanup.policy"]:
+        message = f"{name} has cleanup.policy={policy}, which would lose records"
+        fix = f"{alter} cleanup.policy={expected['cleanup.policy']}"
+        return Finding("topics", "problem", message, fix)
+    kept = int(config.get("retention.ms") or -1)
+    if not topic.compacted and 0 <= kept < settings.bus.retention:
+        message = f"{name} keeps records for {kept / times.HOUR:.3g}h, less than bus.retention"
+        fix = f"{alter} retention.ms={expected['retention.ms']}"
+        return Finding("topics", "warning", message, fix)
+    return Finding("topics", "ok", f"{name}: partitions={size}, cleanup.policy={policy}")

@@ -1,0 +1,38 @@
+import pytest
+
+from podwire.bus import properties
+from podwire.settings.model import BusSettings
+
+
+def test_a_variable_beats_the_file_and_a_flag_beats_both(monkeypatch, tmp_path):
+    (tmp_path / "kafka").write_text("sasl.username=file\nsasl.password=file\nclient.id=file\n")
+    monkeypatch.setenv("PODWIRE_KAFKA_SASL_PASSWORD", "from a=Secret\n")
+    monkeypatch.setenv("PODWIRE_KAFKA_CLIENT_ID", "variable")
+    settings = BusSettings(
+        brokers="b:1", properties_file=str(tmp_path / "kafka"), properties={"client.id": "flag"}
+    )
+
+    assert properties.resolve(settings) == {
+        "bootstrap.servers": "b:1",
+        "sasl.username": "file",
+        "sasl.password": "from a=Secret",
+        "client.id": "flag",
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["PORT", "PORT_9092_TCP_ADDR", "BOOTSTRAP_SERVICE_HOST", "SERVICE_PORT_TCP_CLIENTS"]
+)
+def test_the_variables_of_a_service_named_podwire_kafka_are_no_properties(monkeypatch, name):
+    monkeypatch.setenv(f"PODWIRE_KAFKA_{name}", "9092")
+
+    assert properties.resolve(BusSettings(brokers="b:1")) == {"bootstrap.servers": "b:1"}
+
+
+def test_a_secret_that_librdkafka_quotes_is_hidden(podwire):
+    misplaced = ("-Xsasl.password=hunter2-secret", "-Xsecurity.protocol=hunter2-secret")
+
+    code, _, error = podwire("get", "-b", "127.0.0.1:1", *misplaced)
+
+    assert (code, "hunter2" in error) == (2, False)
+    assert '"[hidden]" for configuration property "security.protocol"' in error
