@@ -12,7 +12,7 @@ from podwire.schemas import status
 
 R = TypeVar("R", bound=status.RunRecord)
 
-_CLOSE_SECONDS = 10
+_CLOSE_SECONDS = 30
 
 
 class Subscription(Generic[R]):

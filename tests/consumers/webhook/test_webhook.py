@@ -1,0 +1,275 @@
+"""The webhook consumer, in the real loop, against endpoints on loopback."""
+
+import base64
+import contextlib
+import hashlib
+import hmac
+import json
+import threading
+
+import msgspec
+import pytest
+
+from podwire.bus import base
+from podwire.consumers import loop, registry
+from podwire.consumers.step import Step
+from podwire.consumers.tracking.state import State
+from podwire.consumers.webhook import events, outbox, sender
+from podwire.consumers.webhook.courier import Courier
+from podwire.errors import BadInput
+from podwire.schemas import log, status, topics
+from podwire.settings import checking, loading
+from tests.builders import exited, pod
+from tests.consumers.webhook.receiver import Receiver
+from tests.story import Story
+
+NEVER = threading.Event()
+SECRET = bytes(range(32))
+LIFE = ["Running", "Succeeded"]
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
+
+
+@pytest.fixture
+def other():
+    with Receiver() as running:
+        yield running
+
+
+def story_of(run, code=0, **settings):
+    labels = {"podwire.dev/run": run, "podwire.dev/stage": "work", "team": "data"}
+    fields = {"labels": labels, "annotations": {"podwire.dev/stages": "work"}}
+    story = Story(**settings).see(pod(run, **fields))
+    return story.see(pod(run, containers={"main": exited(code)}, **fields), 10)
+
+
+def publish(site, *runs):
+    keyed = [each for run in runs for each in story_of(run).log]
+    site.bus.ensure(topics.POD_EVENTS)
+    with contextlib.closing(site.bus.writer("test", NEVER)) as writer:
+        writer.commit([base.outgoing(*each) for each in keyed if not isinstance(each[1], log.Tick)])
+
+
+def hook(receiver, name="ci", **more):
+    return {"name": name, "url": receiver.url, **more}
+
+
+@contextlib.contextmanager
+def delivering(site, *hooks):
+    site.configure(webhooks=list(hooks))
+    stop = threading.Event()
+    arguments = (registry.CONSUMERS["webhook"], site.settings, site.bus, None, stop)
+    thread = threading.Thread(target=loop.run, args=arguments, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(60)
+
+
+def pending(site):
+    topic = topics.state_of("webhook")
+    parts = (site.bus.load(topic, part, NEVER) for part in range(site.bus.partitions(topic)))
+    return [action for part in parts for action in State(part).actions.values()]
+
+
+def stored_by_the_view(story):
+    step = Step(story.settings, [outbox.WebhookView])
+    assert not [fault for keyed in story.log for fault in step.apply(*keyed)]
+    return step
+
+
+def test_the_command_needs_no_cluster_and_sends_signed_cloud_events(site, receiver, tmp_path):
+    old, file = bytes(24), tmp_path / "secret"
+    file.write_text(
+        f"whsec_{base64.b64encode(SECRET).decode()}\n{base64.b64encode(old).decode()}\n"
+    )
+    site.configure(webhooks=[hook(receiver, secret_file=str(file))], kubeconfig="no-such-file")
+    publish(site, "run")
+
+    consumer = site.start("consumer", "webhook")
+    site.until(lambda: len(receiver.accepted) == 2 and not pending(site))
+
+    assert consumer.stop() == 0
+    _, headers, body = receiver.requests[-1]
+    signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
+    digests = [hmac.new(secret, signed, hashlib.sha256).digest() for secret in (SECRET, old)]
+    assert headers["webhook-signature"].split() == [
+        f"v1,{base64.b64encode(digest).decode()}" for digest in digests
+    ]
+    event, ending = json.loads(body), story_of("run").run()
+    on_kafka = dict(base.outgoing(event["subject"], ending).headers)
+    assert headers["content-type"].startswith("application/cloudevents+json")
+    assert headers["webhook-id"] == event["id"]
+    for name in ("id", "source", "type", "specversion"):
+        assert event[name] == on_kafka[f"ce_{name}"]
+    assert msgspec.convert(event["data"], status.WorkflowStatus) == ending
+
+
+def test_up_delivers_a_recording_before_it_exits(site, receiver):
+    site.configure(webhooks=[hook(receiver, topics=["workflow-status", "failures"])])
+
+    code, _ = site.run("up", "--from", "demo", "--with", "webhook")
+
+    published = len(site.read("workflow-status")) + len(site.read("failures"))
+    assert (code, len(receiver.accepted)) == (0, published)
+
+
+def test_a_refused_event_holds_up_its_own_run_and_no_other(site, receiver):
+    receiver.answer = lambda event: 500 if event["data"]["run"] == "odd" else 200
+    publish(site, "odd", "fine")
+    with delivering(site, hook(receiver)):
+        site.until(lambda: receiver.phases("fine") == LIFE and len(receiver.requests) >= 4)
+        tried = [json.loads(body)["data"] for _, _, body in receiver.requests]
+        assert {data["phase"] for data in tried if data["run"] == "odd"} == {"Running"}
+
+        receiver.answer = lambda event: 200
+        site.until(lambda: len(receiver.accepted) == 4)
+
+    assert receiver.phases("odd") == LIFE
+
+
+def test_an_endpoint_that_hangs_holds_up_no_other(site, receiver, other):
+    released, runs = threading.Event(), [f"run-{number}" for number in range(20)]
+    other.answer = lambda event: released.wait() and 200
+    publish(site, *runs)
+    with delivering(site, hook(other, "a-slow-one", timeout="10m"), hook(receiver)):
+        site.until(lambda: len(receiver.accepted) == 40 and len(pending(site)) == 40)
+        assert not other.accepted
+        released.set()
+        site.until(lambda: len(other.accepted) == 40)
+
+    assert [(receiver.phases(run), other.phases(run)) for run in runs] == [(LIFE, LIFE)] * 20
+
+
+@pytest.mark.parametrize("bus", ["embedded", pytest.param("kafka", marks=pytest.mark.servers)])
+def test_what_was_not_delivered_is_after_a_restart(site, receiver, other, request, bus, caplog):
+    if bus == "kafka":
+        site.configure(bus={"brokers": request.getfixturevalue("kafka").bootstrap})
+    other.answer, runs = lambda event: 503, [f"run-{number}" for number in range(12)]
+    publish(site, *runs)
+    with delivering(site, hook(other)):
+        site.until(lambda: len(pending(site)) == 24 and "HTTP 503" in caplog.text)
+
+    publish(site, "later")
+    with delivering(site, hook(receiver)):
+        site.until(lambda: all("Succeeded" in receiver.phases(run) for run in (*runs, "later")))
+        site.until(lambda: not pending(site))
+
+    assert {tuple(dict.fromkeys(receiver.phases(run))) for run in runs} == {tuple(LIFE)}
+    assert "s3cret-path" not in caplog.text
+
+
+def test_a_dead_endpoint_keeps_only_its_newest_events(site, receiver):
+    receiver.answer = lambda event: 503
+    publish(site, *(f"run-{number:03}" for number in range(12)))
+    with delivering(site, hook(receiver, max_pending=4)):
+        letters = site.until(lambda: site.read("dead-letters"))
+        assert (len(letters), len(pending(site))) == (20, 4)
+        receiver.answer = lambda event: 200
+        site.until(lambda: not pending(site))
+
+    assert receiver.phases("run-010") == receiver.phases("run-011") == LIFE
+    assert json.loads(letters[0].value)["data"]["run"] == "run-000"
+    assert "max_pending" in letters[0].reason
+
+
+def test_an_event_that_is_refused_for_too_long_makes_way_for_the_next(site, receiver):
+    receiver.answer = lambda event: 400 if event["data"]["phase"] == "Running" else 200
+    publish(site, "run")
+    with delivering(site, hook(receiver, give_up_after="100ms")):
+        [letter] = site.until(lambda: receiver.accepted and site.read("dead-letters"))
+
+    assert letter.reason == "not delivered to ci: it answers HTTP 400"
+    assert receiver.phases("run") == ["Succeeded"]
+
+
+def test_the_events_of_a_removed_endpoint_go_to_dead_letters(receiver):
+    before = stored_by_the_view(story_of("run", webhooks=[hook(receiver, "old")]))
+    stored = {key: value for key, value in before.state.take_changes() if value}
+
+    after = Step(loading.from_mapping({"webhooks": [hook(receiver)]}), [outbox.WebhookView], stored)
+
+    assert not after.state.actions
+    reasons = [letter.reason for _, letter in after.take_published()]
+    assert reasons == ["not delivered to old: it is no longer in the settings"] * 2
+
+
+def test_a_degraded_run_is_still_delivered(receiver):
+    step = stored_by_the_view(story_of("run", webhooks=[hook(receiver)]))
+    step.state.runs["default/batch/podwire/run"].degraded = True
+    assert [bool(action) for _, action in step.actions(changed_only=False)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        ({}, ["WorkflowStatus"] * 2),
+        ({"phases": ["Failed"]}, ["WorkflowStatus"]),
+        ({"topics": ["failures", "completions"]}, ["Completion", "StageFailure"]),
+        ({"topics": ["completions", "stage-status"], "phases": ["Running"]}, ["StageStatus"]),
+        (
+            {"namespaces": ["batch"], "engines": ["podwire"], "labels": "team=data"},
+            ["WorkflowStatus"] * 2,
+        ),
+        ({"namespaces": ["other"]}, []),
+        ({"engines": ["argo"]}, []),
+        ({"clusters": ["other"]}, []),
+        ({"labels": "team=web"}, []),
+    ],
+)
+def test_filters(receiver, filters, expected):
+    story = story_of("run", 1, labels=["team"], webhooks=[hook(receiver, **filters)])
+    step = stored_by_the_view(story)
+    kinds = [json.loads(bytes(action.subject))["type"] for action in step.state.actions.values()]
+    assert sorted(kind.removeprefix("dev.podwire.") for kind in kinds) == expected
+    assert step.take_published() == []
+
+
+def send_one(receiver, **more):
+    [settings] = loading.from_mapping({"webhooks": [hook(receiver, **more)]}).webhooks
+    return sender.Sender(settings).send(msgspec.Raw(events.encode("key", story_of("run").run())))
+
+
+def test_a_redirect_is_a_refusal_and_is_not_followed(receiver, other):
+    receiver.answer, receiver.extra_headers = lambda event: 307, {"location": other.url}
+    assert (send_one(receiver).problem, other.requests) == ("it answers HTTP 307", [])
+
+
+@pytest.mark.parametrize(("asked", "seconds"), [("7", 7), ("9" * 5000, 300), ("soon", 0)])
+def test_retry_after_is_read_within_bounds(receiver, asked, seconds):
+    receiver.answer, receiver.extra_headers = lambda event: 429, {"retry-after": asked}
+    assert send_one(receiver).retry_after == seconds
+
+
+def test_a_failed_connection_is_put_in_words(receiver):
+    released = threading.Event()
+    receiver.answer = lambda event: released.wait() and 200
+    assert send_one(receiver, timeout="100ms").problem == "it did not answer in time"
+    released.set()
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ([], "has no endpoint"),
+        ([{}, {}], "two webhooks named 'ci'"),
+        ([{"secret_file": "missing"}], "cannot read missing"),
+        ([{"secret_file": "plain"}], "plain must hold a base64 secret"),
+        ([{"ca_file": "plain"}], "no PEM certificate"),
+        ([{"url": "ftp://hunter2"}], r"webhooks\[0\]\.url: expected a URL"),
+        ([{"url": "https://a:hunter2@localhost/"}], "no credentials"),
+        ([{"topics": ["failure"]}], "did you mean 'failures'"),
+    ],
+)
+def test_bad_settings_are_refused_at_the_start(receiver, tmp_path, monkeypatch, changes, complaint):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "plain").write_text("hunter2")
+    with pytest.raises((BadInput, checking.Invalid), match=complaint) as refused:
+        Courier(loading.from_mapping({"webhooks": [hook(receiver) | c for c in changes]}), NEVER)
+    assert "hunter2" not in str(refused.value)
