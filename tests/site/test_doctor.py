@@ -29,7 +29,7 @@ def test_a_healthy_site_passes_and_its_engines_are_counted(doctor, cluster, kafk
     assert (code, len(said(findings, "ok"))) == (0, len(findings)), findings
     checks = {finding["check"] for finding in findings}
     assert checks == {"cluster", "rbac", "engines", "broker", "topics", "acls"}
-    assert "pods by engine: podwire 1, job 1; 1 of no engine" in said(findings, "ok")
+    assert "pods by engine: job 1, podwire 1; 1 of no engine" in said(findings, "ok")
 
 
 def test_rights_are_checked_for_each_role_and_enabled_feature(

@@ -157,9 +157,9 @@ def test_a_wrong_password_gives_one_line_without_it(site, scram, monkeypatch, co
 def test_a_withheld_acl_is_named_by_the_doctor(provide, podwire, scram, site, withheld, lacking):
     provide("status", leaving_out=withheld)
 
-    code, output, _ = podwire("doctor", "status", "-o", "json", *scram("status"))
+    code, output, error = podwire("doctor", "status", "-o", "json", *scram("status"))
 
-    assert code == 1
+    assert (code, "FATAL" in error) == (1, False)
     assert troubles(output)[-1] == f"status lacks {lacking.format(site.settings.bus.prefix)}"
 
 

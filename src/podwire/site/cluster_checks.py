@@ -120,7 +120,7 @@ def _engines(api: Api, settings: Settings) -> Iterator[Finding]:
             claim = claims.of_pod(pod.metadata)
             counts[(claim.profile.engine or claim.profile.name) if claim else ""] += 1
     unclaimed = counts.pop("", 0)
-    seen = ", ".join(f"{engine} {count}" for engine, count in counts.most_common())
+    seen = ", ".join(f"{engine} {count}" for engine, count in sorted(counts.items()))
     if counts or (unclaimed and settings.watcher.all_pods):
         yield Finding(
             "engines", "ok", f"pods by engine: {seen or 'none'}; {unclaimed} of no engine"
@@ -129,7 +129,7 @@ def _engines(api: Api, settings: Settings) -> Iterator[Finding]:
         yield Finding(
             "engines",
             "warning",
-            f"sees no pod of any engine, and {unclaimed} of none",
+            f"sees no pod of any engine, among {unclaimed} pods",
             "if runs are under way, check -n and -l; for an engine of your own, label its pods "
             "podwire.dev/run and podwire.dev/stage, or use --all-pods",
         )

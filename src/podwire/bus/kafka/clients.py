@@ -16,6 +16,9 @@ Client = TypeVar("Client")
 
 REQUEST_SECONDS = 10
 
+# At any log level librdkafka prints fatal errors, which we report in our own words.
+_DISCARD = logging.getLogger("librdkafka")
+_DISCARD.disabled = True
 _LOG_EVERY_SECONDS = 30
 # librdkafka wraps its causes in the broker's name and the connection's state.
 _NOISE = re.compile(r"^\S+/(bootstrap|\d+): | \(after \d+ms in state .*$")
@@ -47,6 +50,8 @@ class Clients:
     ) -> Client:
         """Users' properties beat `defaults`. `required` holds what the guarantees rest on."""
         quiet = {"client.id": "podwire", "log_level": 0, "error_cb": self._remember}
+        if not {"debug", "log_level"} & self._properties.keys():
+            quiet["logger"] = _DISCARD
         network = {"socket.keepalive.enable": True, "socket.nagle.disable": True}
         try:
             return kind(
