@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from tests.processes import Site
-from tests.web import chromium, recordings
+from tests.web import chromium, full_bus
 from tests.web.served import Served
 
 RUNS, PODS = 50_000, 10_000
@@ -24,9 +24,7 @@ def main(directory):
     with contextlib.closing(Site(directory)) as site:
         site.configure(bus={"prefix": "podwire."}, watcher={"tick": "3s"})
         if not (directory / "bus.db").exists():
-            histories = recordings.many_runs(RUNS), recordings.wide_run(PODS, at=RUNS - 1000)
-            file = recordings.save(directory / "recording.jsonl", *histories)
-            assert site.start("up", "--from", file).popen.wait() == 0
+            full_bus.fill(site, RUNS, PODS)
         began = time.monotonic()
         web = Served(site)
         process = psutil.Process(web.process.popen.pid)
@@ -36,7 +34,7 @@ def main(directory):
             print(f"{topic} read: {time.monotonic() - began:.1f} s, CPU {_cpu(process):.1f} s")
         print(f"{web.get('overview')['runs']} runs, {process.memory_info().rss >> 20} MiB")
         _api(web, process)
-        _page(web)
+        _page(web, directory)
         print(f"at the end: {process.memory_info().rss >> 20} MiB")
 
 
@@ -45,7 +43,7 @@ def _api(web, process):
         (21, "runs", {}),
         (21, "runs", {"phase": "Failed", "offset": 4000}),
         (21, "runs", {"q": "run-31415-pod"}),
-        (21, "runs", {"node": "node-17"}),
+        (21, "runs", {"node": "node-017"}),
         (21, "failures", {}),
         (21, "attempts", {"key": WIDE, "offset": 9900, "limit": 100}),
         (1, "explanation", {"key": "default/batch/podwire/run-49990"}),
@@ -58,7 +56,7 @@ def _api(web, process):
         print(f"{operation} {parameters}: {_summary(took)}, CPU {cpu:.0f} ms")
 
 
-def _page(web):
+def _page(web, directory):
     with chromium.browser() as browser:
         page = browser.new_page()
 
@@ -75,6 +73,7 @@ def _page(web):
                 page.goto("about:blank")
                 took.append(load(view))
             print(f"first rows of {view}: {_summary(took)}")
+        page.screenshot(path=directory / "wide.png")
 
 
 def _timed(function, *arguments, **keywords):

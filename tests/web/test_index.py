@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -5,8 +6,9 @@ import pytest
 from podwire import queries, times
 from podwire.bus import base
 from podwire.errors import Unreachable
-from podwire.schemas import codec, status, topics
+from podwire.schemas import codec, log, status, topics
 from podwire.web import feeds, search, shapes
+from podwire.web.explanations import Explanations
 from podwire.web.index import Index
 from tests import builders as b
 from tests import waiting
@@ -76,6 +78,18 @@ def test_only_ended_runs_are_forgotten(code, kept):
     index.forget(0)
     assert search.runs(index, shapes.RunsQuery(), 0).total == len(+index.engines) == kept
     assert not index.failed
+
+
+def test_an_explanation_follows_its_own_watcher_and_a_warning_outdates_it():
+    story = told(recordings.life("run", "pod", code=1))
+    feed = feeds.RecordingFeed(story.settings, queries.RunFilter(), "a story")
+    ahead = ("other/watcher", log.Tick(b.millis(DAYS), "other/watcher"))
+    feed.play([*story.log[:-1], ahead, story.log[-1]])
+    explanations = Explanations(feed, threading.Event())
+    first = asyncio.run(explanations.answer(shapes.ExplanationQuery(key=KEY)))
+    assert first.why.startswith("Pod pod failed")
+    feed.index.take([(KEY, log.PodWarning(b.millis(11), pod_uid="uid-pod", reason="Late"))])
+    assert feed.index.listed[KEY].revision != first.revision
 
 
 def publish(site, *outgoing):

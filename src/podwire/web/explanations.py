@@ -86,10 +86,12 @@ class Explanations:
             enough = run.last_news + cleanup.orphan_grace + cleanup.finished_delay + times.MINUTE
         explainer = Explainer(feed.settings, key.__eq__)
         notes: list[str] = []
-        for record_key, record in feed.history(key, notes):
-            if self._stop.is_set():
-                raise shapes.Refusal(503, "podwire web is stopping")
-            if published.ended_by and record_key != key and record.time > enough:
+        watcher = ""  # The run's own. Another's clock says nothing of how far this run has come.
+        for record_key, record in feed.history(key, notes, self._give_up_if_stopping):
+            self._give_up_if_stopping()
+            if record_key == key:
+                watcher = record.watcher
+            elif published.ended_by and record.watcher == watcher and record.time > enough:
                 break
             explainer.take(record_key, record)
         found = next(explainer.finish(is_dump=feed.is_dump), None)
@@ -103,3 +105,7 @@ class Explanations:
         took = time.monotonic() - began
         rest = 0 if took < _QUICK_SECONDS else took * _REST_PER_SECOND_OF_REPLAY
         return _Replay(revision, time.monotonic() + rest, found, notes)
+
+    def _give_up_if_stopping(self, records_read: int = 0) -> None:
+        if self._stop.is_set():
+            raise shapes.Refusal(503, "podwire web is stopping")

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from podwire import queries, times
 from podwire.bus.base import Bus
@@ -24,6 +24,8 @@ _FORGET_EVERY_SECONDS = 60
 # Each waits for the one before it, so that the list of runs is the first thing to be whole.
 # Only pod-events names the node of a pod that has not failed.
 _FOLLOWED = (topics.WORKFLOW_STATUS, topics.STAGE_STATUS, topics.POD_EVENTS)
+
+OnProgress = Callable[[int], None]
 
 
 class Feed(abc.ABC):
@@ -44,7 +46,7 @@ class Feed(abc.ABC):
         """Keeps the index current until `stop`."""
 
     @abc.abstractmethod
-    def history(self, key: str, notes: list[str]) -> Iterator[Keyed]:
+    def history(self, key: str, notes: list[str], on_progress: OnProgress) -> Iterator[Keyed]:
         """The run's part of the log, with ticks and gaps. Doubts about it go into `notes`."""
 
 
@@ -75,7 +77,7 @@ class RecordingFeed(Feed):
     def run(self, stop: threading.Event) -> None:
         stop.wait()
 
-    def history(self, key: str, notes: list[str]) -> Iterator[Keyed]:
+    def history(self, key: str, notes: list[str], on_progress: OnProgress) -> Iterator[Keyed]:
         from_its_start = itertools.dropwhile(lambda keyed: keyed[0] != key, self._log)
         return (keyed for keyed in from_its_start if keyed[0] == key or _is_for_all(keyed[0]))
 
@@ -107,8 +109,8 @@ class BusFeed(Feed):
         if self._fatal:
             raise self._fatal
 
-    def history(self, key: str, notes: list[str]) -> Iterator[Keyed]:
-        history = History(self._bus)
+    def history(self, key: str, notes: list[str], on_progress: OnProgress) -> Iterator[Keyed]:
+        history = History(self._bus, on_progress)
         own = self._bus.partition_of(topics.POD_EVENTS, key.encode())
         for partition, records in enumerate(history.partitions(key.__eq__)):
             if partition == own:

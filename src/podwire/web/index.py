@@ -112,6 +112,8 @@ class Index:
                     self._stage_changed(key, record)
                 elif isinstance(record, log.PodChange) and record.pod.profile:
                     self._pod_changed(key, record)
+                elif isinstance(record, log.OwnerChange | log.PodWarning) and key in self._runs:
+                    self._touch(key, record.time)  # Only its explanation changes.
                 elif isinstance(record, log.Tick):
                     self.clock = max(self.clock, record.time)
 
