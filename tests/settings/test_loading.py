@@ -53,6 +53,7 @@ def load(tmp_path, monkeypatch):
         ),
         ("cluster: Prod", "'Prod' is not a valid name: use a short one of lower-case letters"),
         ("watcher:\n  namespaces: batch", "line 2: watcher.namespaces: expected a list, got text"),
+        (RULE + "        message:", "line 5: rules.custom[0].match.message: with no value"),
         ("cluster: a\ncluster: b", "line 2: 'cluster' is given twice"),
         ("bus:\n\tprefix: a", "indent with spaces, not tabs"),
         ("cluster:\xa0a\nbus:\n  prefix: a", "no-break spaces"),

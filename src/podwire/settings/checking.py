@@ -82,6 +82,8 @@ def _clean_section(data: dict[Any, Any], section: types.StructType, path: Path) 
             if inner:
                 problem = f"unknown key {key!r}: did you mean {'.'.join(inner)!r}?"
             raise Invalid((*path, key), problem)
+        if section.cls is model.Match and data[key] is None:
+            raise Invalid((*path, key), "with no value it would match everything: give one")
     # YAML reads a key with no value as null, and such a key keeps its default.
     return {k: _clean(v, fields[k], (*path, k)) for k, v in data.items() if v is not None}
 
