@@ -2,8 +2,9 @@
 
 import orjson
 
+from podwire.consumers import registry
+from podwire.consumers.step import Step
 from podwire.replay import recording
-from podwire.replay.pipeline import Pipeline
 from podwire.replay.playback import Playback
 from podwire.schemas import codec, status, topics
 from podwire.settings import loading
@@ -18,7 +19,7 @@ class Story:
         self.log = []
         self.published = []
         self._playback = Playback(self.settings)
-        self._pipeline = Pipeline(self.settings)
+        self.step = Step(self.settings, [consumer.view for consumer in registry.STANDARD])
 
     def see(self, item, at=0, change="MODIFIED"):
         line = orjson.dumps(builders.event(item, at, change))
@@ -34,8 +35,8 @@ class Story:
     def append(self, key, record):
         """Put a record straight into the log, as a live watcher would a gap or a lost pod."""
         self.log.append((key, _through_avro(record)))
-        derived = self._pipeline.apply(*self.log[-1])
-        self.published += [_through_avro(record) for _, record in derived]
+        assert self.step.apply(*self.log[-1]) == []
+        self.published += [_through_avro(record) for _, record in self.step.take_published()]
         return self
 
     def of(self, kind):

@@ -49,13 +49,13 @@ def of(state: State, attempt: Attempt) -> OwnerState | None:
 def is_lost(state: State, attempt: Attempt) -> bool:
     """By the log alone: the owner that the pod names is gone, or has another UID."""
     owner = of(state, attempt)
-    return owner is not None and (owner.absent or attempt.owner_uid not in ("", owner.said.uid))
+    return owner is not None and (owner.absent or _is_another(owner, attempt))
 
 
 def stop_for(state: State, attempt: Attempt, pod: log.Pod, run: Run) -> Stop:
     """Why its own owner, or else its run's, would stop this pod."""
     direct = of(state, attempt)
-    if direct and attempt.owner_uid not in ("", direct.said.uid):
+    if direct and _is_another(direct, attempt):
         replaced = direct.said.created_at >= pod.created_at
         return Stop("delete", attempt.owner) if replaced else _NO_STOP
     if attempt.epoch != run.epoch:
@@ -66,6 +66,11 @@ def stop_for(state: State, attempt: Attempt, pod: log.Pod, run: Run) -> Stop:
     # A pipeline's deadline reaches its tasks as a plain stop.
     ranked = sorted(stops, key=lambda stop: (stop.intent != "deadline", not stop.intent))
     return ranked[0] if ranked else _NO_STOP
+
+
+def _is_another(owner: OwnerState, attempt: Attempt) -> bool:
+    """An abridged recording can leave out either UID, and then nothing says that they differ."""
+    return bool(owner.said.uid) and attempt.owner_uid not in ("", owner.said.uid)
 
 
 def _stop(owner: OwnerState, run: Run) -> Stop:

@@ -69,7 +69,7 @@ def _first_failed(subject: Subject) -> _Ended | None:
             if (ended := _exit(pod, container)) and not _is_clean(subject, ended)
         ]
         if failed:  # Later steps and helpers fail because the first did.
-            return min(failed, key=lambda pair: pair[1].finished_at or float("inf"))
+            return min(failed, key=_order_of_failure)
     if profile.others_can_fail and all(_exit(pod, container) for container in subject.deciding):
         for container in pod.containers:
             other = container.role == "main" and not matches_any(container.name, subject.helpers)
@@ -79,6 +79,12 @@ def _first_failed(subject: Subject) -> _Ended | None:
             ):
                 return container, ended
     return None
+
+
+def _order_of_failure(failed: _Ended) -> tuple[float, bool]:
+    """Within one second, a signal is the cause and a plain error its effect."""
+    _, ended = failed
+    return ended.finished_at or float("inf"), ended.code not in rules.SIGNAL_EXITS
 
 
 def _has_run(container: log.Container) -> bool:

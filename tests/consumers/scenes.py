@@ -1,8 +1,7 @@
-"""A story in which a fault of the step fails the test, and shorthands for common pods."""
+"""A story that can also hold what only a live watcher logs, and shorthands for common pods."""
 
 from podwire.consumers import registry
-from podwire.consumers.step import Step
-from podwire.schemas import codec, log, status, topics
+from podwire.schemas import log, status
 from tests import builders
 from tests.builders import exited, millis, pod, running
 from tests.story import Story
@@ -16,16 +15,6 @@ SYSTEM, USER, PERMANENT = (True, "system"), (True, "user"), (False, "user")
 
 
 class Scene(Story):
-    def __init__(self, **settings):
-        super().__init__(**settings)
-        self.step = Step(self.settings, VIEWS)
-
-    def append(self, key, record):
-        self.log.append((key, _through_avro(record)))
-        assert self.step.apply(*self.log[-1]) == []
-        self.published += [_through_avro(record) for _, record in self.step.take_published()]
-        return self
-
     def wait(self, until):
         """Ticks even if all the records so far were appended and none was seen."""
         return self.append(WATCHER, log.Tick(millis(until), WATCHER))
@@ -117,8 +106,3 @@ def job_that(kind, reason="", at=20, **parts):
 def _prefixed(entries):
     named = {name.replace("_", "-"): value for name, value in entries.items() if value is not None}
     return {f"podwire.dev/{name}": str(value) for name, value in named.items()}
-
-
-def _through_avro(record):
-    wire = codec.of(topics.OF_RECORD[type(record)])
-    return wire.decode(wire.encode(record))

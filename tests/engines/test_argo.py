@@ -174,3 +174,10 @@ def test_the_workflow_gives_the_runs_verdict(owner, phase, code):
 def test_only_a_pod_that_refers_to_a_deleted_workflow_is_its_orphan(owner, expected):
     story = Story().see(workflow()).see(pod(owner=owner), 1).see(workflow(), 2, "DELETED")
     assert orphans(story.wait(200)) == expected
+
+
+def test_a_stop_cancels_the_pod_though_wait_fails_in_the_same_second():
+    containers = {"wait": b.exited(1, at=21), "main": b.exited(143, at=21)}
+    story = Story().see(workflow("Running", {"shutdown": "Stop"}), 20)
+
+    assert story.see(pod(phase="Failed", containers=containers), 22).stage().phase == "Cancelled"

@@ -227,3 +227,12 @@ class TestDagster:
         step = pod(of=job(name=self.STEP, labels=self.OP))
         story = stopped(step, deleted(job(name="worker", labels=self.WORKER), 29))
         assert outcome(story.stage()) == ("Cancelled", "OwnerDeleted")
+
+
+def test_a_job_whose_uid_was_left_out_of_the_recording_makes_no_orphan():
+    abridged = job()
+    del abridged["metadata"]["uid"]
+
+    story = Story().see(abridged).see(pod()).wait(3600)
+
+    assert (story.stage().phase, story.of(status.Cleanup)) == ("Running", [])

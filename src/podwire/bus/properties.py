@@ -25,4 +25,6 @@ def _read(path: str) -> dict[str, str]:
             if not equals:  # The line may hold a password, so it is not quoted.
                 raise BadInput(f"{path}, line {number}: expected property=value")
             found[name.strip()] = value.strip()
+    if not found:  # Or the embedded bus would be used without a word.
+        raise BadInput(f"{path} holds no Kafka property: is it the right file?")
     return found

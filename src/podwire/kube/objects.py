@@ -259,6 +259,9 @@ def _without_odd_values(value: Any, info: types.Type) -> Any:
             return value
         case types.StrType(), bool() | int():  # YAML written by hand leaves these unquoted.
             return str(value)
+        case types.IntType(), str() | float():  # And other tools quote numbers, or add ".0".
+            with contextlib.suppress(msgspec.ValidationError):
+                return msgspec.convert(value, int, strict=False)
     return value if type(value) is _SCALARS.get(type(info)) else None
 
 

@@ -178,5 +178,6 @@ def _event(
         raise _NotARecording(problem) from error
     meta = item.metadata
     meta.namespace = meta.namespace or "default"
-    meta.uid = meta.uid or f"{meta.namespace}/{meta.name}"
+    if kind == "Pod":  # A pod is its UID. An owner's is only compared, so none is made up.
+        meta.uid = meta.uid or f"{meta.namespace}/{meta.name}"
     yield Seen(change, max(time, 0), api_version, kind, item)
