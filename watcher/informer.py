@@ -41,12 +41,18 @@ class Watch:
     kind: type[objects.Resource]
     namespace: str = ""
     query: Mapping[str, str] = field(default_factory=dict)
-    headers: Mapping[str, str] = field(default_factory=dict)
+    metadata_only: bool = False
     owner: OwnerKind | None = None
 
     @property
     def name(self) -> str:
         return f"{self.resource} in {self.namespace}" if self.namespace else str(self.resource)
+
+    def headers(self, *, listing: bool) -> dict[str, str]:
+        # A watch that asks for the list's kind is accepted, and then closed at its first event.
+        kind = "PartialObjectMetadataList" if listing else "PartialObjectMetadata"
+        accept = f"application/json;as={kind};g=meta.k8s.io;v=v1"
+        return {"Accept": f"{accept},application/json"} if self.metadata_only else {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +153,9 @@ class Informer:
     def _page(self, limit: int, token: str = "") -> objects.Page[msgspec.Raw]:
         # With no resourceVersion the list is current. A stale one would invent deletions.
         query = {**self.watch.query, "limit": str(limit), **({"continue": token} if token else {})}
-        body = self._api.request("GET", self._path, query=query, headers=self.watch.headers)
+        body = self._api.request(
+            "GET", self._path, query=query, headers=self.watch.headers(listing=True)
+        )
         try:
             return objects.decode(body, objects.Page[msgspec.Raw])
         except ValueError as error:
@@ -176,7 +184,7 @@ class Informer:
             "timeoutSeconds": str(random.randint(120, 200)),
         }
         try:
-            stream = self._api.watch(self._path, query, self.watch.headers)
+            stream = self._api.watch(self._path, query, self.watch.headers(listing=False))
         except ApiError as error:
             raise _classified(error) from None
         self.unavailable = None

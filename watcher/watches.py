@@ -19,10 +19,6 @@ logger = logging.getLogger(__name__)
 _QUEUE_SIZE = 16
 _GATE_SECONDS = 30
 _GATHER_SECONDS = 0.003  # For the other informers that woke on the same beat.
-_METADATA_ONLY = ",".join(
-    f"application/json;as={kind};g=meta.k8s.io;v=v1"
-    for kind in ("PartialObjectMetadataList", "PartialObjectMetadata")
-)
 
 
 def watcher_id(settings: Settings) -> str:
@@ -42,7 +38,7 @@ def plan(settings: Settings) -> list[Watch]:
     selector = {"labelSelector": watcher.selector.text} if watcher.selector.text else {}
     warnings = {"fieldSelector": "type=Warning,involvedObject.kind=Pod"}
     return [
-        Watch(resources.NODES, objects.Resource, headers={"Accept": _METADATA_ONLY}),
+        Watch(resources.NODES, objects.Resource, metadata_only=True),
         *(
             Watch(resources.Resource(kind.api_version, kind.plural), objects.Owner, ns, owner=kind)
             for kind in Claims(settings.engines).owner_kinds()
@@ -75,7 +71,8 @@ class Watches:
     @property
     def in_step(self) -> bool:
         """Every watch is healthy, and all that it has received can be taken."""
-        return all(map(_is_settled, self._informers))
+        # Nodes only add detail to a failure, so trouble with them holds up no timer.
+        return all(_is_settled(one) for one in self._informers if not one.watch.metadata_only)
 
     def take(self, timeout: float) -> list[tuple[Watch, News]]:
         """All that has arrived. Pods come last, as the rest explains what happens to them."""

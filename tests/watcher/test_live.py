@@ -103,11 +103,15 @@ def test_an_event_shows_an_eviction_that_the_pod_does_not(site, cluster):
 
 
 def test_ticks_run_out_a_grace_period_and_a_failure_names_its_nodes_zone(site, cluster):
-    labels = {"topology.kubernetes.io/zone": "eu-1a", "karpenter.sh/capacity-type": "spot"}
-    node = {"metadata": {"name": cluster.namespace, "labels": labels}}
-    cluster.server.request("POST", "/api/v1/nodes", node)
+    cluster.server.request("POST", "/api/v1/nodes", {"metadata": {"name": cluster.namespace}})
     site.configure(rules={"grace": {"image-missing": "1s"}})
-    caught_up(site, site.start("up", *cluster.flags))
+    up = caught_up(site, site.start("up", *cluster.flags))
+    labels = {"topology.kubernetes.io/zone": "eu-1a", "karpenter.sh/capacity-type": "spot"}
+    node = f"/api/v1/nodes/{cluster.namespace}"
+    cluster.server.request("PATCH", node, {"metadata": {"labels": labels}})
+    ticks = len(site.read("pod-events", log.Tick))
+    site.until(lambda: len(site.read("pod-events", log.Tick)) > ticks + 3, timeout=30)
+    assert "warning" not in up.stderr
 
     pod = cluster.start_pod("no-image", spec={"nodeName": cluster.namespace})
     cluster.set_status(pod, "Pending", {"main": builders.waiting("ErrImagePull", "not found")})
