@@ -1,6 +1,7 @@
 """Checks the API server, the RBAC of the connected user, and which engines' pods it sees."""
 
 import collections
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -140,8 +141,9 @@ def _pods(api: Api, watch: informer.Watch) -> tuple[list[objects.Resource], bool
     pods: list[objects.Resource] = []
     path, query = watch.resource.path(watch.namespace), dict(watch.query)
     query["limit"] = str(informer.PAGE_SIZE)
+    headers = dataclasses.replace(watch, metadata_only=True).headers(listing=True)
     for _ in range(_MOST_PAGES):
-        body = api.request("GET", path, query=query, headers={"Accept": watches.METADATA_ONLY})
+        body = api.request("GET", path, query=query, headers=headers)
         try:
             page = objects.decode(body, objects.Page[objects.Resource])
         except ValueError as error:
