@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from scripts import avro_schemas, failure_table
+from scripts import asyncapi, avro_schemas, failure_table
 
 ROOT = Path(__file__).parent.parent
 
 
 def files() -> Iterator[tuple[str, str]]:
     yield from avro_schemas.files()
+    yield from asyncapi.files()
     page = (ROOT / failure_table.PAGE).read_text(encoding="utf-8")
     yield failure_table.PAGE, failure_table.fill(page)
 

@@ -13,10 +13,6 @@ FILE = generate.ROOT / asyncapi.DOCUMENT
 CHANNELS = yaml.safe_load(FILE.read_text())["channels"]
 
 
-def test_the_document_is_up_to_date():
-    assert dict(asyncapi.files()) == {asyncapi.DOCUMENT: FILE.read_text()}
-
-
 def test_every_public_topic_refers_to_its_schema():
     assert list(CHANNELS) == list(topics.PUBLIC)
     for name, topic in topics.PUBLIC.items():

@@ -32,6 +32,7 @@ def web(invocation: Invocation, path: str | None, listen: tuple[str, int] | None
     from podwire.web import feeds, server
 
     settings = invocation.settings
+    terminal.log_as(settings.monitoring.log_format)
     # Before a long file is read, so that a wrong address is refused at once.
     with server.listen(listen or _address(settings.web.listen), settings.web) as listener:
         feed: feeds.Feed
