@@ -1,18 +1,22 @@
 import pytest
 
 from podwire.bus import properties
-from podwire.settings.model import BusSettings
+from podwire.settings import loading
 
 
-def test_a_variable_beats_the_file_and_a_flag_beats_both(monkeypatch, tmp_path):
+def test_a_variable_beats_both_files_and_a_flag_beats_all(tmp_path):
     (tmp_path / "kafka").write_text("sasl.username=file\nsasl.password=file\nclient.id=file\n")
-    monkeypatch.setenv("PODWIRE_KAFKA_SASL_PASSWORD", "from a=Secret\n")
-    monkeypatch.setenv("PODWIRE_KAFKA_CLIENT_ID", "variable")
-    settings = BusSettings(
-        brokers="b:1", properties_file=str(tmp_path / "kafka"), properties={"client.id": "flag"}
-    )
+    (tmp_path / "settings").write_text("bus: {brokers: 'b:1', properties: {sasl.password: yaml}}")
+    variables = {
+        "PODWIRE_PROPERTIES_FILE": str(tmp_path / "kafka"),
+        "PODWIRE_KAFKA_SASL_PASSWORD": "from a=Secret\n",
+        "PODWIRE_KAFKA_CLIENT_ID": "variable",
+    }
+    flags = {("bus", "properties", "client.id"): ("-X", "flag")}
 
-    assert properties.resolve(settings) == {
+    settings = loading.load(str(tmp_path / "settings"), variables, flags)
+
+    assert properties.resolve(settings.bus) == {
         "bootstrap.servers": "b:1",
         "sasl.username": "file",
         "sasl.password": "from a=Secret",
@@ -23,10 +27,8 @@ def test_a_variable_beats_the_file_and_a_flag_beats_both(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     "name", ["PORT", "PORT_9092_TCP_ADDR", "BOOTSTRAP_SERVICE_HOST", "SERVICE_PORT_TCP_CLIENTS"]
 )
-def test_the_variables_of_a_service_named_podwire_kafka_are_no_properties(monkeypatch, name):
-    monkeypatch.setenv(f"PODWIRE_KAFKA_{name}", "9092")
-
-    assert properties.resolve(BusSettings(brokers="b:1")) == {"bootstrap.servers": "b:1"}
+def test_the_variables_of_a_service_named_podwire_kafka_are_no_properties(name):
+    assert loading.load(None, {f"PODWIRE_KAFKA_{name}": "9092"}).bus.properties == {}
 
 
 def test_a_secret_that_librdkafka_quotes_is_hidden(podwire):

@@ -1,29 +1,19 @@
-"""Kafka properties: the clients', from a kcat file, variables and settings, and the topics'."""
-
-import os
-import re
+"""Kafka properties: the clients', from a kcat file and the settings, and the topics'."""
 
 from podwire import files, times
 from podwire.errors import BadInput
 from podwire.schemas.topics import Topic
 from podwire.settings.model import BusSettings
 
-_VARIABLE = "PODWIRE_KAFKA_"
-# Kubernetes sets these for a Service whose name starts with podwire-kafka.
-_SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_.+)?)$")
-
 
 def resolve(settings: BusSettings) -> dict[str, str]:
     found = _read(settings.properties_file) if settings.properties_file else {}
-    from_variables = _from_variables()
-    given = bool(found or settings.properties)
-    found |= from_variables
     for name, value in settings.properties.items():
         found[name] = str(value).lower() if isinstance(value, bool) else str(value)
     brokers = settings.brokers or found.pop("metadata.broker.list", "")
     if brokers:
         found["bootstrap.servers"] = brokers
-    if given and not found.get("bootstrap.servers"):
+    if found and not found.get("bootstrap.servers"):
         raise BadInput("Kafka properties are given, but no broker: add -b HOST:PORT")
     return found
 
@@ -33,15 +23,6 @@ def topic_config(topic: Topic, settings: BusSettings) -> dict[str, str]:
         # Short segments let compaction keep up, so that a restart has little to read.
         return {"cleanup.policy": "compact", "segment.ms": str(10 * times.MINUTE)}
     return {"cleanup.policy": "delete", "retention.ms": str(int(settings.retention))}
-
-
-def _from_variables() -> dict[str, str]:
-    # A Secret made with `echo` ends in a newline that is no part of the password.
-    return {
-        name.removeprefix(_VARIABLE).lower().replace("_", "."): value.rstrip("\r\n")
-        for name, value in os.environ.items()
-        if name.startswith(_VARIABLE) and value and not _SERVICE_LINK.search(name)
-    }
 
 
 def _read(path: str) -> dict[str, str]:

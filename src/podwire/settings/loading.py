@@ -3,6 +3,7 @@
 import copy
 import difflib
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from importlib import resources
 from typing import Any
@@ -28,6 +29,9 @@ _FLAG_VARIABLES: dict[str, Path] = {
     "PODWIRE_SELECTOR": ("watcher", "selector"),
     "PODWIRE_ALL_PODS": ("watcher", "all_pods"),
 }
+_KAFKA_PROPERTY = "PODWIRE_KAFKA_"
+# Kubernetes sets these for a Service whose name starts with podwire-kafka.
+_SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_.+)?)$")
 
 
 def load(
@@ -107,6 +111,10 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[Path, tu
         if name in known:
             path, info = known[name]
             yield path, (name, _parse_variable(name, text, info))
+        elif name.startswith(_KAFKA_PROPERTY) and not _SERVICE_LINK.search(name):
+            key = name.removeprefix(_KAFKA_PROPERTY).lower().replace("_", ".")
+            # A Secret made with `echo` ends in a newline that is no part of the password.
+            yield ("bus", "properties", key), (name, text.rstrip("\r\n"))
         elif name != "PODWIRE_CONFIG":
             # Kubernetes sets PODWIRE_PORT and the like for a Service, so only near misses count.
             for near in difflib.get_close_matches(name, [*known, "PODWIRE_CONFIG"], 1, cutoff=0.9):
