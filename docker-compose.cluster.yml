@@ -1,7 +1,7 @@
 # Watches a real cluster in place of the recording:
 #
 #   export KUBECONFIG_TEXT="$(kubectl config view --minify --flatten)"
-#   export PODWIRE_WEB_TOKEN="$(openssl rand -hex 16)"
+#   export PODWIRE_WEB_TOKEN="$(openssl rand -hex 24)"
 #   docker compose -f docker-compose.yml -f docker-compose.cluster.yml up
 #
 # A project of its own, so that the recording's runs stay out of its Kafka.

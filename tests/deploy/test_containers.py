@@ -19,7 +19,7 @@ CLUSTER = [*DEMO, "docker-compose.cluster.yml"]
 @pytest.fixture
 def services(tmp_path):
     def resolve(files):
-        program = conda.environment("compose", ["docker-compose >=2.24"]) / "bin" / "docker-compose"
+        program = conda.environment("compose-5", ["docker-compose 5.*"]) / "bin" / "docker-compose"
         command = [program, *(f"--file={file}" for file in files), "config", "--format=json"]
         environment = {"HOME": str(tmp_path), "PODWIRE_WEB_TOKEN": "chosen"}
         return json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))["services"]
