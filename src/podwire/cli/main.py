@@ -8,7 +8,9 @@ import click
 
 from podwire.cli import (
     debug_commands,
+    podrun_commands,
     read_commands,
+    recovery_commands,
     role_commands,
     site_commands,
     terminal,
@@ -26,7 +28,15 @@ def podwire() -> None:
     """
 
 
-for _module in (role_commands, read_commands, debug_commands, web_commands, site_commands):
+for _module in (
+    role_commands,
+    read_commands,
+    debug_commands,
+    podrun_commands,
+    web_commands,
+    site_commands,
+    recovery_commands,
+):
     for _command in _module.COMMANDS:
         podwire.add_command(_command)
 

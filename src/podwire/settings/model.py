@@ -11,6 +11,9 @@ import msgspec
 from podwire import rules, times
 from podwire.schemas.status import Blame
 from podwire.settings import values
+from podwire.settings.admission import AdmissionSettings
+from podwire.settings.election import ElectionSettings
+from podwire.settings.launcher import LauncherSettings
 from podwire.settings.monitoring import MonitoringSettings
 from podwire.settings.profile import Name, Profile
 from podwire.settings.subscribers import RegistrySettings, Webhook
@@ -156,6 +159,9 @@ class Settings(Section, frozen=True):
     rules: RuleSettings = RuleSettings()
     engines: list[Profile] = []
     cleanup: CleanupSettings = CleanupSettings()
+    launcher: LauncherSettings = LauncherSettings()
+    admission: AdmissionSettings = AdmissionSettings()
+    election: ElectionSettings = ElectionSettings()
     state: StateSettings = StateSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
     web: WebSettings = WebSettings()

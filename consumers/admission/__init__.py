@@ -1,0 +1,1 @@
+"""Makes a PodRun a Kueue job."""

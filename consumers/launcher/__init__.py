@@ -1,0 +1,1 @@
+"""Runs PodRuns to their end."""

@@ -1,0 +1,7 @@
+"""How watchers of one name choose the one that publishes."""
+
+from podwire.settings.values import Section
+
+
+class ElectionSettings(Section, frozen=True):
+    namespace: str = ""
