@@ -57,6 +57,8 @@ class Step:
                     self._tick(record)
                 case log.OwnerChange():
                     self._owner(key, record)
+                    for view in context.views:
+                        view.owner_changed(key, record.owner.profile)
                 case log.PodWarning():
                     self._attempts.warning(key, record)
                 case log.Gap():

@@ -219,6 +219,8 @@ class Owner(_Part):
     """Stages that it allows to fail."""
     outputs: str = ""
     """A stage's outputs, as JSON."""
+    revision: str = ""
+    """A digest of its generation, its deletion, and the status that its profile follows."""
 
 
 class OwnerChange(_Part):

@@ -1,7 +1,9 @@
 """Reads an owner's verdict and intent, as its profile describes them."""
 
+import hashlib
 from typing import Any
 
+import msgspec
 import orjson
 
 from podwire import times
@@ -43,10 +45,10 @@ def project(
         implied: log.Intent = "stop" if state.phase == "Cancelled" else "over"
         projected.phase = state.phase
         projected.intent = state.intent or (implied if state.phase else "")
-        projected.reason = _text(condition.get("reason") or owner.at(kind.reason))
+        projected.reason = _text(owner.at(kind.reason) or condition.get("reason"))
         if projected.intent == "deadline":
             projected.reason = projected.reason or "DeadlineExceeded"
-        projected.message = _text(condition.get("message") or owner.at(kind.message))
+        projected.message = _text(owner.at(kind.message) or condition.get("message"))
     # A stop or a deadline began before the owner finished, at a time that it does not give.
     if projected.intent == "over":
         stamps = [finished_at, *(_instant(c.get("lastTransitionTime")) for _, c in matches)]
@@ -55,7 +57,17 @@ def project(
         projected.intent = "delete"
     if outputs := outputs_of(owner, kind):
         projected.outputs = capped(orjson.dumps(outputs).decode(), _MAX_OUTPUTS)
+    if kind.follow:
+        projected.revision = revision(owner, kind.follow)
     return projected
+
+
+def revision(owner: objects.Owner, paths: list[str]) -> str:
+    """The generation stands for the spec, so that no guess at a value in it can be checked."""
+    meta = owner.metadata
+    followed = (meta.generation, meta.deletion_timestamp, [owner.at(path) for path in paths])
+    encoded = msgspec.json.encode(followed, order="sorted")
+    return hashlib.blake2b(encoded, digest_size=6).hexdigest()
 
 
 def outputs_of(owner: objects.Owner, kind: OwnerKind) -> Any:

@@ -133,7 +133,7 @@ class _Recorder:
 
 def _sources(profile: Profile) -> list[Source]:
     groups = [profile.run, profile.stage, profile.attempt, profile.index]
-    groups += [group for kind in profile.owners for group in (kind.name, kind.namespace, kind.run)]
+    groups += [group for kind in profile.owners for group in kind.sources]
     return [part for group in groups for source in each(group) for part in source.parts()]
 
 

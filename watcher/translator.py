@@ -175,7 +175,8 @@ class Translator:
             kind = profile.owner_kind(watched.kind) if profile else None
         elif found := self.claims.of_owner(watched, owner):
             key, profile, kind = found[0].key(self._cluster), found[0].profile, found[1]
-            if self._selected_runs is not None and key not in self._selected_runs:
+            # A followed owner is logged before it has pods, since that is what starts them.
+            if not (self._selected_runs is None or key in self._selected_runs or kind.follow):
                 return None
         else:
             return None

@@ -47,6 +47,9 @@ class View:
 
     def run_changed(self, record: status.WorkflowStatus) -> None: ...
 
+    def owner_changed(self, key: str, profile: str) -> None:
+        """After every record of an owner or a Kueue Workload of that run, whatever it says."""
+
     def action_due(self, name: str, action: Action) -> None: ...
 
     def action_ended(self, name: str, action: Action, outcome: Outcome) -> None: ...

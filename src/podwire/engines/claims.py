@@ -124,8 +124,10 @@ def _read(source: Source, meta: objects.Meta, owner: NamedOwner | None) -> str:
         value = meta.labels.get(source.label, "")
     elif source.annotation:
         value = meta.annotations.get(source.annotation, "")
+    elif source.field == "owner":
+        value = owner.name if owner else ""
     elif source.field:
-        value = meta.name if source.field == "name" else owner.name if owner else ""
+        value = getattr(meta, source.field)
     elif source.join:
         parts = [_read(part, meta, owner) for part in source.join]
         value = "/".join(parts) if all(parts) else ""
@@ -158,7 +160,7 @@ def _by_name(kind: OwnerKind, meta: objects.Meta) -> NamedOwner | None:
     namespace = text(kind.namespace, meta) if kind.namespace else meta.namespace
     if not namespace or "/" in namespace + name:
         return None
-    return NamedOwner(kind, namespace, name, "")
+    return NamedOwner(kind, namespace, name, text(kind.uid, meta))
 
 
 def _env(name: str, pod: objects.Pod) -> str:

@@ -2,6 +2,34 @@
 # a TaskRun's labels to its pods, so it comes early. Spark comes before Flyte and Airflow, which
 # launch it, and Job comes last. docs/engines.md has the fields.
 
+- name: podrun
+  selector: podwire.dev/podrun-uid
+  run: {field: owner}
+  stage: {label: podwire.dev/stage}
+  attempt: {label: podwire.dev/attempt}
+  index: {label: podwire.dev/index}
+  owners:
+    - api_version: podwire.dev/v1alpha1
+      kind: PodRun
+      plural: podruns
+      name: {annotation: podwire.dev/podrun}
+      uid: {label: podwire.dev/podrun-uid}
+      namespace: [{annotation: podwire.dev/podrun-namespace}, {field: namespace}]
+      reason: status.reason
+      message: status.message
+      follow: [status.admission, status.conditions, status.stages]
+      states:
+        - {condition: Finished, when: {status.phase: [Succeeded]}, phase: Succeeded}
+        - {condition: Finished, when: {status.phase: [Cancelled]}, phase: Cancelled}
+        - {condition: Finished, when: {status.phase: [Failed], status.reason: [DeadlineExceeded]}, phase: Failed, intent: deadline}
+        - {condition: Finished, when: {status.phase: [Failed]}, phase: Failed}
+        - {condition: Ending, reasons: [Cancelled], intent: stop}
+        - {condition: Ending, when: {status.reason: [DeadlineExceeded]}, intent: deadline}
+        - {condition: Ending, intent: over}
+        - {when: {spec.cancel: [true]}, intent: stop}
+        - {when: {spec.suspend: [true]}, intent: suspend}
+        - {condition: Suspended, intent: suspend}
+
 - name: podwire
   selector: podwire.dev/run
   run: {label: podwire.dev/run}

@@ -17,7 +17,7 @@ class Source(Section, frozen=True):
     label: str = ""
     annotation: str = ""
     env: str = ""
-    field: Literal["", "name", "owner"] = ""
+    field: Literal["", "name", "namespace", "owner"] = ""
     value: str = ""
     join: "list[Source]" = []
     prefix: "Source | None" = None
@@ -73,6 +73,7 @@ class OwnerKind(Section, frozen=True):
     plural: str
     scope: log.Scope = "run"
     name: Sources = []
+    uid: Sources = []
     namespace: Sources = []
     direct: bool = True
     run: Sources = msgspec.field(default_factory=lambda: Source(field="name"))
@@ -85,11 +86,18 @@ class OwnerKind(Section, frozen=True):
     optional_stages: str = ""
     outputs: str = ""
     counts_deletions: bool = False
+    follow: list[str] = []
 
     def __post_init__(self) -> None:
         for path in sorted(self.paths()):
             if path.partition(".")[0] not in ("spec", "status", "outputs"):
                 raise ValueError(f"the path {path!r} must start with spec, status or outputs")
+        if any(not path.startswith("status.") for path in self.follow):
+            raise ValueError("follow takes paths under status: any change of the spec counts")
+
+    @property
+    def sources(self) -> list[Sources]:
+        return [self.name, self.uid, self.namespace, self.run]
 
     @property
     def group(self) -> str:
@@ -131,7 +139,7 @@ class Profile(Section, frozen=True):
     def __post_init__(self) -> None:
         named = [self.run, self.stage]
         for owner in self.owners:
-            named += [owner.name, owner.namespace, owner.run]
+            named += owner.sources
         if any(part.env for group in named for source in each(group) for part in source.parts()):
             raise ValueError("env may only give an attempt or an index: its values stay secret")
 
