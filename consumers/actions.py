@@ -59,6 +59,15 @@ class Runner(Protocol):
     def take_results(self) -> list[tuple[Task, Outcome]]: ...
 
 
+def verify_cluster(logged_uid: str, connected_uid: str) -> None:
+    """Where either is unknown, the UIDs in the action's live reads still tell."""
+    if logged_uid and connected_uid and logged_uid != connected_uid:
+        raise BadInput(
+            "this consumer is connected to another cluster than the one in its log, so it "
+            "will not act: check --cluster-name, --context and --kubeconfig"
+        )
+
+
 class ActionRunner:
     def __init__(self, actor: Actor, cluster_uid: str, stop: threading.Event) -> None:
         self.pods = 0
@@ -78,7 +87,7 @@ class ActionRunner:
             for partition, name, action, cluster_uid in tasks:
                 self._tasks.pop(name, None)
                 if action is not None:
-                    self._verify(cluster_uid)
+                    verify_cluster(cluster_uid, self._cluster_uid)
                     copy = msgspec.structs.replace(action)
                     task = Task(partition, name, copy, Backoff(1, 30, calm=300))
                     self._tasks[name] = task
@@ -86,14 +95,6 @@ class ActionRunner:
 
     def take_results(self) -> list[tuple[Task, Outcome]]:
         return [self._results.get() for _ in range(self._results.qsize())]
-
-    def _verify(self, cluster_uid: str) -> None:
-        """Where either is unknown, the UIDs in the action's live reads still tell."""
-        if cluster_uid and self._cluster_uid and cluster_uid != self._cluster_uid:
-            raise BadInput(
-                "this consumer is connected to another cluster than the one in its log, so it "
-                "will not act: check --cluster-name, --context and --kubeconfig"
-            )
 
     def _run_in(self, seconds: float, task: Task) -> None:
         with self._changed:

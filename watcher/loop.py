@@ -5,60 +5,144 @@ import hashlib
 import logging
 import threading
 import time
+from collections.abc import Callable, Iterator
 
 import msgspec
 
-from podwire import times
-from podwire.bus.base import Bus
+from podwire.bus.base import Bus, Fenced, Interrupted, Stopping
+from podwire.bus.outage import Outage
 from podwire.kube.api import Api
 from podwire.monitoring import health, metrics
 from podwire.schemas import log
 from podwire.settings import values
 from podwire.settings.model import Settings
 from podwire.watcher import intake, watches
+from podwire.watcher.clock import LogClock
+from podwire.watcher.election import Election
 from podwire.watcher.live_reads import LiveReads
 from podwire.watcher.publisher import Publisher
-from podwire.watcher.translator import Translator
+from podwire.watcher.translator import Translator, Unclaimed
 
 logger = logging.getLogger(__name__)
 
+_POLL_SECONDS = 0.1
+
 
 def run(settings: Settings, api: Api, bus: Bus, stop: threading.Event) -> None:
-    name, scope, plan = watches.watcher_id(settings), _scope(settings), watches.plan(settings)
+    """A term starts from what is committed, and lasts until a fault or a successor ends it."""
+    plan = watches.plan(settings)
     metrics.watcher_started(str(watch.resource) for watch in plan)
     with health.role("watcher") as pulse, contextlib.ExitStack() as cleanup:
+        election: Election | None = None
+        pulse.leading = False
         with pulse.waiting(f"connecting to {api.server}"):
-            cluster_uid = api.cluster_uid()
+            watcher = _Watcher(settings, api, bus, pulse)
             watches.check_access(api, plan)  # Before a working watcher of this name is fenced.
-        with pulse.waiting(f"restoring its state from {bus.description}"):
-            publisher = cleanup.enter_context(contextlib.closing(Publisher(bus, name, stop)))
-        known = publisher.known
-        translator = Translator(
-            settings, known, name, "bare-pods-are-runs" if settings.watcher.all_pods else "ignored"
-        )
-        translator.now = max([times.now(), *(saved.time for saved in known.checkpoints.values())])
-        starts = [intake.start_of(watch, known, scope, cluster_uid) for watch in plan]
-        followed = watches.Watches(api, zip(plan, starts, strict=True), stop)
-        pulse.problems["watches"], pulse.watch_ages = followed.problems, followed.ages
-        reads = cleanup.enter_context(contextlib.closing(LiveReads(api, translator, followed)))
-        news = intake.Intake(translator, reads, scope, cluster_uid)
-        if settings.watcher.namespaces:
-            publisher.publish(news.abandon_pods_outside(settings.watcher.namespaces))
-        ticker = _Ticker(settings.watcher.tick / 1000)
+            if settings.election.namespace:
+                election = cleanup.enter_context(contextlib.closing(Election(api, settings)))
+                pulse.problems["election"] = election.problems
+
+        def is_over() -> bool:
+            return stop.is_set() or (election is not None and not election.leading)
+
         while not stop.is_set():
-            # Read before taking, so that a tick never overtakes news that it should follow.
-            in_step = followed.in_step
-            tick_is_due = ticker.is_due(in_step)
-            taken = followed.take(0 if tick_is_due else ticker.patience())
-            translator.now = max(translator.now, times.now())
-            records = news.apply(taken, in_step=in_step and followed.in_step)
-            if tick_is_due:
-                records.append((name, log.Tick(translator.now, name, cluster_uid)))
-                followed.report_left_out()
-                if ticker.count == 1:
-                    logger.info("watching %s as %s, onto %s", api.server, name, bus.description)
-            publisher.publish(records)
-            pulse.beat()
+            if election and not election.confirm():
+                if not election.leading:
+                    watcher.outage.end(quietly=True)
+                pulse.beat()
+                stop.wait(1 if election.leading else _POLL_SECONDS)
+                continue
+            try:
+                with _event_when(is_over) as ended, contextlib.suppress(Stopping):
+                    watcher.serve_term(ended)
+            except Fenced:
+                if election is None:
+                    raise
+                if election.confirm():
+                    watcher.outage.sit_out("fenced, though it holds the Lease", stop)
+            except Interrupted as error:
+                watcher.outage.sit_out(error, stop)
+
+
+class _Watcher:
+    def __init__(self, settings: Settings, api: Api, bus: Bus, pulse: health.Pulse) -> None:
+        self.outage = Outage(pulse)
+        self._settings, self._api, self._bus, self._pulse = settings, api, bus, pulse
+        self._name = watches.watcher_id(settings)
+        self._cluster_uid = api.cluster_uid()
+
+    def serve_term(self, ended: threading.Event) -> None:
+        settings, pulse, scope = self._settings, self._pulse, _scope(self._settings)
+        with contextlib.ExitStack() as cleanup:
+            pulse.leading = True
+            cleanup.callback(self._step_down)
+            with pulse.waiting(f"restoring its state from {self._bus.description}"):
+                publisher = Publisher(self._bus, self._name, ended)
+                cleanup.callback(publisher.close)
+            known, plan = publisher.known, watches.plan(settings)
+            unclaimed: Unclaimed = "bare-pods-are-runs" if settings.watcher.all_pods else "ignored"
+            translator = Translator(settings, known, self._name, unclaimed)
+            clock = LogClock(publisher.last_time, self._api.server_time)
+            translator.now = clock.now()
+            starts = [intake.start_of(watch, known, scope, self._cluster_uid) for watch in plan]
+            followed = watches.Watches(self._api, zip(plan, starts, strict=True), ended)
+            pulse.problems["watches"], pulse.watch_ages = followed.problems, followed.ages
+            reads = LiveReads(self._api, translator, followed)
+            cleanup.callback(reads.close)
+            cleanup.callback(_release, followed, ended)
+            news = intake.Intake(translator, reads, scope, self._cluster_uid)
+            if settings.watcher.namespaces:
+                publisher.publish(news.abandon_pods_outside(settings.watcher.namespaces))
+            ticker = _Ticker(settings.watcher.tick / 1000)
+            while not ended.is_set():
+                # Read before taking, so that a tick never overtakes news that it should follow.
+                in_step = followed.in_step
+                tick_is_due = ticker.is_due(in_step)
+                taken = followed.take(0 if tick_is_due else ticker.patience())
+                translator.now = clock.now()
+                records = news.apply(taken, in_step=in_step and followed.in_step)
+                if tick_is_due:
+                    tick = log.Tick(translator.now, self._name, self._cluster_uid)
+                    records.append((self._name, tick))
+                    followed.report_left_out()
+                publisher.publish(records)
+                if tick_is_due:
+                    self._note_tick(ticker.count)
+                pulse.beat()
+
+    def _note_tick(self, count: int) -> None:
+        self.outage.end()
+        if count == 1:
+            server, bus = self._api.server, self._bus.description
+            logger.info("watching %s as %s, onto %s", server, self._name, bus)
+
+    def _step_down(self) -> None:
+        self._pulse.leading, self._pulse.watch_ages = False, dict
+        self._pulse.problems.pop("watches", None)
+
+
+def _release(followed: watches.Watches, ended: threading.Event) -> None:
+    """Informers that wait at a full queue can end only once it has room."""
+    ended.set()
+    with contextlib.suppress(Exception):
+        while followed.take(0.02):
+            pass
+
+
+@contextlib.contextmanager
+def _event_when(condition: Callable[[], bool]) -> Iterator[threading.Event]:
+    event = threading.Event()
+
+    def follow() -> None:
+        while not condition() and not event.wait(_POLL_SECONDS):
+            pass
+        event.set()
+
+    threading.Thread(target=follow, daemon=True).start()
+    try:
+        yield event
+    finally:
+        event.set()
 
 
 class _Ticker:

@@ -28,7 +28,20 @@ class Publisher:
         bus.ensure(self._state, partitions=1)
         # The former writer is fenced first, so that the state read next is the last word.
         self._writer = bus.writer(role, stop)
-        self.known = Known(bus.load(self._state, 0, stop))
+        try:
+            self.known = Known(bus.load(self._state, 0, stop))
+            self._check_partitions()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def last_time(self) -> int:
+        """The latest time that this watcher, on any host, has put in the log."""
+        saved = (checkpoint.time for checkpoint in self.known.checkpoints.values())
+        return max([self.known.facts.get("time", 0), *saved])
+
+    def _check_partitions(self) -> None:
         before = self.known.facts.get("partitions", self._partitions)
         if before != self._partitions:
             raise BadInput(
@@ -60,6 +73,8 @@ class Publisher:
                 batch.append(base.outgoing(key, gap))
                 kept.append(gap)
                 gaps.append("oversized")
+        if kept:
+            self.known.facts.put("time", max(self.known.facts.get("time", 0), kept[-1].time))
         batch += [base.Outgoing(self._state, *change, 0) for change in self.known.take_changes()]
         if batch:
             with health.current().waiting(self._committing):

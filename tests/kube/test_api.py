@@ -1,5 +1,6 @@
 """Credentials and errors, on a real API server."""
 
+import contextlib
 import json
 import os
 import sys
@@ -8,10 +9,12 @@ from urllib.parse import urlsplit
 import pytest
 from kubernetes.config import incluster_config
 
+from podwire import times
 from podwire.errors import BadInput, Unreachable
 from podwire.kube import resources
 from podwire.kube.api import Api, ApiError
-from tests.scripted_api import write_kubeconfig
+from tests import waiting
+from tests.scripted_api import ScriptedApi, write_kubeconfig
 from tests.servers import free_ports
 
 
@@ -103,3 +106,25 @@ def test_a_broken_kubeconfig_is_not_quoted(tmp_path):
     with pytest.raises(BadInput, match="not a valid kubeconfig") as refusal:
         Api(str(tmp_path / "config"))
     assert "hunter2" not in str(refusal.value)
+
+
+def test_many_requests_at_once_keep_their_connections(tmp_path, caplog):
+    with contextlib.closing(ScriptedApi(tmp_path, *[{}] * 200)) as server:
+        connection = Api(server.kubeconfig)._connection
+        for _ in range(2):
+            held = [connection.send("GET", "/", None, {}, 30) for _ in range(100)]
+            for response in held:
+                response.drain_conn()
+
+        assert connection._pool.connection_from_url(connection.server).num_connections <= 100
+    assert not caplog.records
+
+
+def test_the_api_servers_time_is_taken_from_its_responses(tmp_path):
+    with contextlib.closing(ScriptedApi(tmp_path, *[{}] * 100)) as server:
+        api = Api(server.kubeconfig)
+        assert api.server_time() is None
+
+        waiting.until(lambda: api.request("GET", "/") and api.server_time())
+
+        assert abs(api.server_time() - times.now()) < times.MINUTE

@@ -35,6 +35,10 @@ class Fenced(Unreachable):
     """Another process has taken this one's place."""
 
 
+class Interrupted(Unreachable):
+    """A fault that may pass. What is in memory is void, and a role resumes from its last commit."""
+
+
 class OffsetsLost(Unreachable):
     """Skipping ahead would lose endings without a word, so the consumer stops."""
 

@@ -59,7 +59,10 @@ def watcher(invocation: Invocation, path: str | None) -> None:
 @options.command("bus", "cluster")
 @click.argument("names", nargs=-1, required=True, metavar="NAME...")
 def consumer(invocation: Invocation, names: tuple[str, ...]) -> None:
-    """Run consumers: status, completion, failures, cleanup, writeback, webhook."""
+    """Run consumers.
+
+    NAME is status, completion, failures, cleanup, writeback, webhook, launcher or admission.
+    """
     with terminal.stop_on_signal() as stop, monitored(invocation):
         from podwire.cli.roles import Roles, consumers_named
 

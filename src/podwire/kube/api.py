@@ -1,6 +1,9 @@
 """Requests to the API server, with errors that say what to do."""
 
+import email.utils
+import functools
 import http.client
+import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode
@@ -8,6 +11,7 @@ from urllib.parse import urlencode
 import orjson
 import urllib3
 
+from podwire import times
 from podwire.errors import Unreachable
 from podwire.kube import objects, resources
 from podwire.kube.stream import WatchStream
@@ -43,10 +47,18 @@ class Api:
         from podwire.kube.connection import Connection  # Takes most of a second to import.
 
         self._connection = Connection(kubeconfig, context)
+        self._dated = ("", 0.0)  # A response's Date header, and when it arrived.
 
     @property
     def server(self) -> str:
         return self._connection.server
+
+    def server_time(self) -> int | None:
+        """The API server's clock, to about a second, from the latest prompt response."""
+        date, arrived_at = self._dated
+        if (instant := _parse_date(date)) is None:
+            return None
+        return instant + round((0.5 + time.monotonic() - arrived_at) * times.SECOND)
 
     def request(
         self,
@@ -61,10 +73,12 @@ class Api:
         response = self._open(method, path, query, body, headers, timeout)
         return self._read(response)
 
-    def get(self, resource: resources.Resource, namespace: str, name: str) -> bytes | None:
+    def get(
+        self, resource: resources.Resource, namespace: str, name: str, timeout: float = 10
+    ) -> bytes | None:
         """The live object, or None only if the server says that there is none of that name."""
         try:
-            return self.request("GET", resource.path(namespace, name), timeout=10)
+            return self.request("GET", resource.path(namespace, name), timeout=timeout)
         except ApiError as error:
             if error.says_absent(name):
                 return None
@@ -100,6 +114,7 @@ class Api:
         target = f"{path}?{urlencode(query)}" if query else path
         sent = {"Accept": "application/json", "Content-Type": "application/json", **(headers or {})}
         payload = None if body is None else orjson.dumps(body)
+        sent_at = time.monotonic()
         try:
             response = self._connection.send(method, target, payload, sent, timeout)
             if response.status == 401:
@@ -108,6 +123,8 @@ class Api:
                 response = self._connection.send(method, target, payload, sent, timeout)
         except NETWORK_ERRORS as error:
             raise self._unreachable(error) from error
+        if (arrived_at := time.monotonic()) - sent_at < 1:
+            self._dated = (response.headers.get("Date", ""), arrived_at)
         if response.status < 300:
             return response
         try:
@@ -133,3 +150,11 @@ class Api:
             f"cannot reach the API server at {self.server}: {cause}; "
             "check the kubeconfig's server, its certificate authority and the network"
         )
+
+
+@functools.lru_cache(maxsize=1)
+def _parse_date(header: str) -> int | None:
+    try:
+        return times.from_datetime(email.utils.parsedate_to_datetime(header))
+    except (ValueError, OverflowError):
+        return None

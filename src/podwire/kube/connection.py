@@ -14,7 +14,8 @@ from podwire.errors import BadInput, Unreachable
 from podwire.kube import kubeconfig
 
 _CONNECT_SECONDS = 10
-_CONNECTIONS = 64
+# Kept alive: one for each of the launcher's workers at most, and one for each watch.
+_CONNECTIONS = 320
 
 
 class Connection:

@@ -18,6 +18,7 @@ class Pulse:
         self.role = role
         self.problems: dict[str, Callable[[], list[str]]] = {}
         self.lag: int | None = None
+        self.leading: bool | None = None
         self.watch_ages: Callable[[], Mapping[str, float]] = dict
         self._started = False
         # One value, since the probes read it from another thread.

@@ -57,12 +57,17 @@ class _Gauges(Collector):
             "Since the watch was last known to be connected and caught up.",
             labels=["resource"],
         )
+        leader = GaugeMetricFamily(
+            "podwire_watcher_leader", "1 for the watcher that publishes, and 0 for a standby."
+        )
         for pulse in health.pulses():
+            if pulse.leading is not None:
+                leader.add_metric([], int(pulse.leading))
             if pulse.lag is not None:
                 lag.add_metric([pulse.role], pulse.lag)
             for resource, seconds in pulse.watch_ages().items():
                 age.add_metric([resource], seconds)
-        yield from (lag, age)
+        yield from (lag, age, leader)
 
 
 REGISTRY.register(_Gauges())

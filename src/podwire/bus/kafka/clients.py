@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
+from podwire.bus.base import Interrupted
 from podwire.errors import BadInput, Unreachable
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,17 @@ REQUEST_SECONDS = 10
 # At any log level librdkafka prints fatal errors, which we report in our own words.
 _DISCARD = logging.getLogger("librdkafka")
 _DISCARD.disabled = True
-_LOG_EVERY_SECONDS = 30
+# Errors that follow each other within this time are one outage, unless a commit came between.
+_OUTAGE_SECONDS = 120
+_LOG_AT_MOST_EVERY_SECONDS = 30
+_PASSING = (
+    KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._ALL_BROKERS_DOWN, KafkaError._RESOLVE, KafkaError._WAIT_COORD,
+    KafkaError.REQUEST_TIMED_OUT, KafkaError.NETWORK_EXCEPTION, KafkaError.BROKER_NOT_AVAILABLE,
+    KafkaError.LEADER_NOT_AVAILABLE, KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE, KafkaError.NOT_CONTROLLER, KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+)  # fmt: skip
 # librdkafka wraps its causes in the broker's name and the connection's state.
 _NOISE = re.compile(r"^\S+/(bootstrap|\d+): | \(after \d+ms in state .*$")
 _SECRET = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
@@ -34,7 +45,8 @@ class Clients:
         self.connected = False
         self.last_error: KafkaError | None = None
         self._properties = properties
-        self._logged_at = float("-inf")
+        self._logged_at = self._failed_at = float("-inf")
+        self._outage_is_logged = False
         self._secrets = [
             value
             for name, value in properties.items()
@@ -60,7 +72,8 @@ class Clients:
         except KafkaException as error:
             raise BadInput(f"bad Kafka property: {self._words(error.args[0])}") from None
 
-    def failure(self, doing: str, error: KafkaError) -> Unreachable:
+    def failure(self, doing: str, error: KafkaError, *, passing: bool = False) -> Unreachable:
+        passing = passing or error.code() in _PASSING
         if error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT) and self.last_error:
             error = self.last_error
         if error.code() == KafkaError._AUTHENTICATION:
@@ -72,17 +85,30 @@ class Clients:
         else:
             advice = "check -b, security.protocol and the broker"
         cause = self._words(error)
-        return Unreachable(f"cannot {doing} Kafka at {self.brokers}: {cause}; {advice}")
+        kind = Interrupted if passing else Unreachable
+        return kind(f"cannot {doing} Kafka at {self.brokers}: {cause}; {advice}")
 
     def unreachable(self) -> Unreachable:
         return self.failure("reach", KafkaError(KafkaError._TIMED_OUT))
 
+    def setting(self, name: str, default: int) -> int:
+        return int(self._properties.get(name, default))
+
+    def note_commit(self) -> None:
+        self._outage_is_logged = False
+
     def _remember(self, error: KafkaError) -> None:
+        now = time.monotonic()
+        if now - self._failed_at > _OUTAGE_SECONDS:
+            self._outage_is_logged = False
+        self._failed_at = now
         if error.code() == KafkaError._ALL_BROKERS_DOWN and self.last_error:
             return
         self.last_error = error
-        if self.connected and time.monotonic() - self._logged_at > _LOG_EVERY_SECONDS:
-            self._logged_at = time.monotonic()
+        if not self.connected or self._outage_is_logged or error.fatal():
+            return
+        if now - self._logged_at > _LOG_AT_MOST_EVERY_SECONDS:
+            self._logged_at, self._outage_is_logged = now, True
             logger.warning("Kafka: %s; retrying", self._words(error))
 
     def _words(self, error: KafkaError) -> str:

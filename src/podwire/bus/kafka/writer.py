@@ -1,20 +1,24 @@
 """Transactions: one call writes a whole batch, so none is ever open across a poll."""
 
+import contextlib
 import functools
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from podwire.backoff import Backoff
-from podwire.bus.base import Fenced, Outgoing, Stopping
+from podwire.bus.base import Fenced, Interrupted, Outgoing, Stopping
 from podwire.bus.kafka.clients import Clients
 
 logger = logging.getLogger(__name__)
 
 # Short enough to notice a request to stop; a call that times out is repeated.
 _CALL_SECONDS = 3
+# A crashed writer's open transaction holds up every reader for this long.
+_TRANSACTION_MS = 15_000
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 _NEVER_PASSES = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.INVALID_RECORD)
 
@@ -30,8 +34,7 @@ class KafkaWriter:
         self._producer = clients.make(
             Producer,
             defaults={
-                # A crashed writer's open transaction holds up every reader for this long.
-                "transaction.timeout.ms": 15_000,
+                "transaction.timeout.ms": _TRANSACTION_MS,
                 "linger.ms": 20,  # A commit sends at once, so this adds no delay.
                 "compression.type": "lz4",
                 "retry.backoff.ms": 10,
@@ -39,18 +42,22 @@ class KafkaWriter:
             },
             required={"transactional.id": self._id, "partitioner": "murmur2_random"},
         )
+        self._timeout = clients.setting("transaction.timeout.ms", _TRANSACTION_MS) / 1000
+        self._busy_since: tuple[float, float] | None = None
         try:
             self._call(self._producer.init_transactions)
         except KafkaException as error:
-            raise self._lasting(error.args[0]) from error
+            raise self._lasting(error.args[0], starting=True) from error
 
     def commit(self, records: Sequence[Outgoing]) -> None:
-        backoff = Backoff(first=0.1, longest=5)
+        backoff, is_first = Backoff(first=0.1, longest=2), True
         while True:
             try:
                 return self.try_commit(records)
             except Aborted as cause:
-                logger.warning("Kafka aborted a transaction (%s); writing it again", cause)
+                if is_first:
+                    logger.warning("Kafka aborted a transaction (%s); writing it again", cause)
+                is_first = False
                 if self._stop.wait(backoff.next_delay()):
                     raise Stopping from cause
 
@@ -59,6 +66,7 @@ class KafkaWriter:
     ) -> None:
         """`offsets` are a consumer's positions and its group metadata."""
         producer = self._producer
+        self._busy_since = self._busy_since or (time.monotonic(), time.time())
         try:
             producer.begin_transaction()
             self._produce(records)
@@ -69,14 +77,18 @@ class KafkaWriter:
             error: KafkaError = exception.args[0]
             self._abort(error)
             raise Aborted(error.str()) from exception
+        self._busy_since = None
+        self._clients.note_commit()
 
     def serve(self) -> None:
         """An idle producer reports its errors only when polled."""
-        self._producer.poll(0)
+        with contextlib.suppress(KafkaException):  # The next commit meets a fatal one again.
+            self._producer.poll(0)
 
     def close(self) -> None:
-        self._producer.purge()
-        self._producer.flush(0)
+        with contextlib.suppress(KafkaException):
+            self._producer.purge()
+            self._producer.flush(0)
 
     def _produce(self, records: Sequence[Outgoing]) -> None:
         produce, prefix = self._producer.produce, self._clients.prefix
@@ -87,6 +99,8 @@ class KafkaWriter:
                     break
                 except BufferError:
                     self._producer.poll(0.1)
+                    if self._stop.is_set():
+                        raise Stopping from None
 
     def _call(self, step: Callable[[float], object]) -> None:
         """A step that timed out may yet succeed, so it is repeated and never abandoned."""
@@ -102,17 +116,32 @@ class KafkaWriter:
                     raise Stopping from error
 
     def _abort(self, error: KafkaError) -> None:
-        if error.fatal() or error.code() in _NEVER_PASSES or "AUTHORIZATION" in error.name():
+        if error.fatal() or _is_refusal(error):
             raise self._lasting(error)
         try:
             self._call(self._producer.abort_transaction)
         except KafkaException as failed:
             raise self._lasting(failed.args[0]) from failed
 
-    def _lasting(self, error: KafkaError) -> Exception:
-        if error.code() in _FENCED or "fenced" in error.str().lower():
-            return Fenced(
-                f"another process has taken over as {self._id}, or this one stalled past its "
-                "transaction timeout; give watchers of different clusters a --cluster-name each"
-            )
-        return self._clients.failure("write to", error)
+    def _lasting(self, error: KafkaError, *, starting: bool = False) -> Exception:
+        """This producer is of no more use. The kind of error says whether another could be."""
+        if error.code() not in _FENCED and "fenced" not in error.str().lower():
+            passing = not starting and not _is_refusal(error)
+            return self._clients.failure("write to", error, passing=passing)
+        # Brokers fence a transaction that times out just as they fence a replaced writer.
+        if (seconds := self._busy_for()) >= self._timeout:
+            return Interrupted(f"a transaction timed out after {seconds:.0f}s")
+        return Fenced(
+            f"another process has taken over as {self._id}; give watchers of different clusters "
+            "a --cluster-name each, and standbys an election.namespace"
+        )
+
+    def _busy_for(self) -> float:
+        """The monotonic clock stands still while a machine sleeps, so both are asked."""
+        if self._busy_since is None:
+            return 0
+        return max(time.monotonic() - self._busy_since[0], time.time() - self._busy_since[1])
+
+
+def _is_refusal(error: KafkaError) -> bool:
+    return error.code() in _NEVER_PASSES or "AUTH" in error.name()
