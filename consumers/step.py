@@ -96,6 +96,9 @@ class Step:
         owner = owners.apply(self._context, key, record)
         if owner is None:
             return
+        if owner.said.scope == "queue":
+            self._runs.workload_changed(owner)
+            return
         epoch_starts_at = self._runs.owner_changed(owner) if owner.said.scope == "run" else None
         # Its pods are visited only for these rare changes, never for each change of its status.
         if epoch_starts_at is not None or not before or _matters(before) != _matters(owner):

@@ -13,7 +13,7 @@ NO_INDEX = -1
 
 OwnerPhase = Literal["", "Succeeded", "Failed", "Cancelled"]
 Intent = Literal["", "stop", "suspend", "deadline", "delete", "over"]
-Scope = Literal["run", "stage", "outputs"]
+Scope = Literal["run", "stage", "outputs", "queue"]
 
 
 class RunKey(NamedTuple):
@@ -188,6 +188,27 @@ class PodChange(_Part):
     """The pod after the change."""
 
 
+class Queueing(_Part):
+    """Where a Kueue Workload stands."""
+
+    queue: str = ""
+    """Its LocalQueue."""
+    cluster_queue: str = ""
+    """The ClusterQueue whose quota it holds."""
+    state: Literal["waiting", "admitted", "finished"] = "waiting"
+    """It also waits from the moment that it is evicted."""
+    eviction: str = ""
+    """Why it was evicted, such as Preempted, until it has quota again."""
+    reason: str = ""
+    """Kueue's reason for the wait."""
+    message: str = ""
+    """The same in words."""
+    since: int = 0
+    """When its latest wait began; 0 if it no longer says."""
+    until: int = 0
+    """When that wait ended."""
+
+
 class Owner(_Part):
     """What an engine's own object says, read through the engine's profile."""
 
@@ -198,7 +219,7 @@ class Owner(_Part):
     profile: str = ""
     """The engine profile that claimed it."""
     scope: Scope = "run"
-    """Whether it owns the run or one stage, or only holds a stage's outputs."""
+    """Whether it owns the run or one stage, holds a stage's outputs, or is a Kueue Workload."""
     created_at: int = 0
     """Its creation time."""
     labels: dict[str, str] = {}
@@ -209,6 +230,8 @@ class Owner(_Part):
     """Why it would stop its pods."""
     since: int = 0
     """When that verdict or intent began, if it says."""
+    resumed_at: int = 0
+    """When its latest suspension was lifted, if it says."""
     deadline_at: int = 0
     """When its own deadline runs out."""
     reason: str = ""
@@ -221,6 +244,8 @@ class Owner(_Part):
     """A stage's outputs, as JSON."""
     revision: str = ""
     """A digest of its generation, its deletion, and the status that its profile follows."""
+    queueing: Queueing | None = None
+    """Set for a Kueue Workload."""
 
 
 class OwnerChange(_Part):

@@ -161,6 +161,23 @@ class Cleanup(StageRecord, frozen=True, kw_only=True):
     """The evidence, or why nothing was deleted."""
 
 
+class Queue(msgspec.Struct, frozen=True, kw_only=True):
+    """A run's dealings with Kueue."""
+
+    name: str
+    """The LocalQueue."""
+    cluster_queue: str = ""
+    """The ClusterQueue whose quota the run holds."""
+    waiting_since: datetime | None = None
+    """When the present wait began; null unless the run waits."""
+    reason: str = ""
+    """Kueue's reason for the present wait, such as Pending or Preempted."""
+    message: str = ""
+    """Kueue's message for it."""
+    queued_seconds: float
+    """All the run's waits in this epoch, up to the time of this record."""
+
+
 class WorkflowStatus(RunRecord, frozen=True, kw_only=True):
     """A run changed. Its ending is the last record of its epoch."""
 
@@ -188,6 +205,8 @@ class WorkflowStatus(RunRecord, frozen=True, kw_only=True):
     """The stage of that failure."""
     failed_pod: str | None = None
     """The pod of that failure."""
+    queue: Queue | None = None
+    """Set for a run that has gone through Kueue."""
 
 
 class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):

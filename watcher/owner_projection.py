@@ -29,10 +29,11 @@ def project(
         scope=kind.scope,
         created_at=max(objects.instant(meta.creation_timestamp), 0),
         labels=labels.apply(meta.labels),
+        resumed_at=_resumed_at(owner, kind),
         deadline_at=_deadline(owner, kind),
         optional_stages=_optional_stages(owner, kind.optional_stages),
     )
-    finished_at = _instant(owner.at(kind.finished_at))
+    finished_at = instant_of(owner.at(kind.finished_at))
     matches = [
         (state, condition)
         for state in kind.states
@@ -45,13 +46,13 @@ def project(
         implied: log.Intent = "stop" if state.phase == "Cancelled" else "over"
         projected.phase = state.phase
         projected.intent = state.intent or (implied if state.phase else "")
-        projected.reason = _text(owner.at(kind.reason) or condition.get("reason"))
+        projected.reason = text_of(owner.at(kind.reason) or condition.get("reason"))
         if projected.intent == "deadline":
             projected.reason = projected.reason or "DeadlineExceeded"
-        projected.message = _text(owner.at(kind.message) or condition.get("message"))
+        projected.message = text_of(owner.at(kind.message) or condition.get("message"))
     # A stop or a deadline began before the owner finished, at a time that it does not give.
     if projected.intent == "over":
-        stamps = [finished_at, *(_instant(c.get("lastTransitionTime")) for _, c in matches)]
+        stamps = [finished_at, *(instant_of(c.get("lastTransitionTime")) for _, c in matches)]
         projected.since = min(filter(None, stamps), default=0)
     if meta.deletion_timestamp and projected.intent in ("", "suspend"):
         projected.intent = "delete"
@@ -95,15 +96,23 @@ def _matching_condition(owner: objects.Owner, state: OwnerState) -> dict[str, An
 
 def _fields_match(owner: objects.Owner, state: OwnerState) -> bool:
     return all(owner.at(path) in wanted for path, wanted in state.when.items()) and all(
-        pattern.extract(_text(owner.at(path))) is not None
+        pattern.extract(text_of(owner.at(path))) is not None
         for path, pattern in state.matching.items()
     )
+
+
+def _resumed_at(owner: objects.Owner, kind: OwnerKind) -> int:
+    for state in kind.states:
+        if state.intent == "suspend" and state.condition and str(state.status) == "True":
+            lifted = _matching_condition(owner, OwnerState(condition=state.condition, status=False))
+            return instant_of(lifted.get("lastTransitionTime")) if lifted else 0
+    return 0
 
 
 def _deadline(owner: objects.Owner, kind: OwnerKind) -> int:
     if not kind.deadline:
         return 0
-    start, allowed = _instant(owner.at(kind.deadline.start)), owner.at(kind.deadline.seconds)
+    start, allowed = instant_of(owner.at(kind.deadline.start)), owner.at(kind.deadline.seconds)
     try:
         length = times.parse_duration(str(allowed)) if start and allowed else 0
     except ValueError:
@@ -121,9 +130,9 @@ def _optional_stages(owner: objects.Owner, path: str) -> list[str]:
     return [capped(name, 256) for name in sorted(names)[:_MAX_OPTIONAL_STAGES]]
 
 
-def _text(value: object) -> str:
+def text_of(value: object) -> str:
     return capped(value, MAX_MESSAGE) if isinstance(value, str) else ""
 
 
-def _instant(value: object) -> int:
+def instant_of(value: object) -> int:
     return max(objects.instant(value), 0) if isinstance(value, str) else 0

@@ -13,7 +13,7 @@ from podwire.schemas import log
 from podwire.settings.model import Settings
 from podwire.settings.profile import Profile, Source, each
 from podwire.settings.values import Selector
-from podwire.watcher import allow_list, nodes, owner_projection, watches
+from podwire.watcher import allow_list, nodes, owner_projection, watches, workloads
 from podwire.watcher.informer import Changed, Listed, ListStarted, Watch
 from podwire.watcher.known import Known
 from podwire.watcher.translator import Translator
@@ -59,6 +59,10 @@ class _Recorder:
         translator, deleted = self._translator, change == "DELETED"
         translator.now = times.now()
         translator.known.forget_changes()
+        if watch.owner is workloads.KIND:
+            if translator.owner(watch.owner, item, deleted=deleted) or workloads.pod_owners(item):
+                yield self._line(change, watch, watch.owner.kind, self._workload(item))
+            return
         if watch.owner:
             if translator.owner(watch.owner, item, deleted=deleted):
                 yield self._line(change, watch, watch.owner.kind, self._owner(watch, item))
@@ -73,7 +77,7 @@ class _Recorder:
         for _, record in records:
             if isinstance(record, log.PodWarning):
                 yield self._line("ADDED", watch, "Event", _event(record))
-            else:
+            elif isinstance(record, log.PodChange):
                 yield self._line(change, watch, "Pod", self._pod(item))
 
     def _line(self, change: str, watch: Watch, kind: str, body: Any) -> dict[str, Any]:
@@ -117,9 +121,22 @@ class _Recorder:
             elif path == watch.owner.outputs:
                 value = owner_projection.outputs_of(owner, watch.owner)
             elif isinstance(value, list) and path == "status.conditions":
-                value = [{f: c[f] for f in _CONDITION_FIELDS if f in c} for c in value]
+                value = _only(_CONDITION_FIELDS, value)
             if value is not None:
                 _put(body, path, value)
+        return body
+
+    def _workload(self, workload: objects.Owner) -> Any:
+        body: dict[str, Any] = {"metadata": self._meta(workload.metadata)}
+        for path in ("spec.queueName", "spec.active", "status.admission.clusterQueue"):
+            if (value := workload.at(path)) is not None:
+                _put(body, path, value)
+        if isinstance(template := workloads.template_metadata(workload), dict):
+            meta = self._meta(objects.from_plain(template, objects.Meta))
+            _put(body, "spec.podSets", [{"template": {"metadata": meta}}])
+        _put(body, "status.conditions", _only(_CONDITION_FIELDS, workload.at("status.conditions")))
+        if checks := _only(("name", "state", "message"), workload.at("status.admissionChecks")):
+            _put(body, "status.admissionChecks", checks)
         return body
 
     def _node(self, watch: Watch, meta: objects.Meta) -> Iterator[dict[str, Any]]:
@@ -145,6 +162,11 @@ def _event(warning: log.PodWarning) -> Any:
         "firstTimestamp": times.format_instant(warning.first_at),
         "involvedObject": {"kind": "Pod", "uid": warning.pod_uid},
     }
+
+
+def _only(fields: tuple[str, ...], entries: Any) -> list[dict[str, Any]]:
+    listed = [e for e in entries if isinstance(e, dict)] if isinstance(entries, list) else []
+    return [{field: entry[field] for field in fields if field in entry} for entry in listed]
 
 
 def _put(body: dict[str, Any], path: str, value: Any) -> None:

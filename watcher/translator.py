@@ -15,16 +15,15 @@ from podwire.engines.claims import Claim, Claims, NamedOwner
 from podwire.kube import objects
 from podwire.schemas import log
 from podwire.settings.model import Settings
-from podwire.settings.profile import OwnerKind
-from podwire.watcher import allow_list, nodes, owner_projection, pod_projection
+from podwire.settings.profile import OwnerKind, Profile
+from podwire.watcher import allow_list, nodes, owner_projection, pod_projection, workloads
+from podwire.watcher.held import Held
 from podwire.watcher.informer import is_newer
 from podwire.watcher.known import Known, KnownOwner, KnownPod
 
 Keyed = tuple[str, log.LogRecord]
 Unclaimed = Literal["ignored", "bare-pods-are-runs", "all-are-runs"]
 
-_HOLD_WARNINGS_FOR = 2 * times.MINUTE
-_MAX_HELD_PODS = 20_000
 _MAX_WARNINGS_FOR_A_POD = 16
 _NO_FACTS = nodes.NodeFacts()
 _pack = msgspec.msgpack.Encoder().encode
@@ -44,7 +43,9 @@ class Translator:
         self._labels = allow_list.for_labels(settings)
         self._annotations = allow_list.for_annotations(settings)
         self._nodes: dict[str, nodes.NodeFacts] = {}
-        self._held: collections.OrderedDict[str, list[log.PodWarning]] = collections.OrderedDict()
+        self._warnings = Held[log.PodWarning](_MAX_WARNINGS_FOR_A_POD)
+        # Workloads are listed before pods, and a large cluster's pods take minutes to list.
+        self._workloads = Held[tuple[objects.Meta, log.Owner]](1, times.HOUR)
         # Owners cannot be selected by their pods' labels, so they follow their pods into the log.
         self._selected_runs: collections.Counter[str] | None = None
         if settings.watcher.selector.text:
@@ -55,7 +56,7 @@ class Translator:
         known = self.known.pods.get(meta.uid)
         is_new = known is None
         if known is None and (known := self._admit(meta)) is None:
-            self._held.pop(meta.uid, None)
+            self._warnings.take(meta.uid)
             return []
         profile = self.claims.by_name.get(known.profile)
         record = pod_projection.project(pod, profile, self._labels, self._annotations)
@@ -68,7 +69,7 @@ class Translator:
         record.change = gone or ("added" if is_new else "modified")
         record.zone, record.capacity = self._nodes.get(pod.spec.node_name, _NO_FACTS)
         # Warnings go first: a pod that is first seen ended is judged at once, and for good.
-        records = self._release_warnings(meta.uid, known) if is_new else []
+        records = self._release(meta.uid, known) if is_new else []
         records.append((known.key, record))
         if gone:
             self._forget_pod(meta.uid)
@@ -90,22 +91,13 @@ class Translator:
         records = []
         if known and known.uid != meta.uid:
             records, known = self.owner_lost(entry_id), None
-        found = self._claim_owner(watched, owner, known)
+        if watched is workloads.KIND:
+            found = self._claim_workload(owner, known, deleted)
+        else:
+            found = self._claim_owner(watched, owner, known)
         if found is None:
             return records
-        key, projected = found
-        entry = KnownOwner(key, projected.profile, meta.uid, meta.resource_version)
-        entry.digest, entry.stopping = _digest(projected), bool(projected.intent)
-        if known and known.digest == entry.digest and not deleted:
-            known.resource_version = meta.resource_version
-            return records
-        self.known.owners.put(entry_id, entry)
-        record = log.OwnerChange(self.now, self.watcher, "modified", self.catching_up, projected)
-        if deleted:
-            self.known.owners.drop(entry_id)
-        if deleted or not known:
-            record.change = "deleted" if deleted else "added"
-        return [*records, (key, record)]
+        return records + self._log_owner(meta, *found, deleted=deleted)
 
     def owner_lost(self, entry_id: str) -> list[Keyed]:
         known = self.known.owners[entry_id]
@@ -134,7 +126,7 @@ class Translator:
         )
         if known := self.known.pods.get(about.uid):
             return list(self._unless_repeated(warning, known))
-        self._hold(warning)
+        self._warnings.add(about.uid, warning, self.now)
         return []
 
     def node(self, node: objects.Resource, *, deleted: bool) -> None:
@@ -166,6 +158,46 @@ class Translator:
             if not self._selected_runs[key]:
                 del self._selected_runs[key]
 
+    def _log_owner(
+        self, meta: objects.Meta, key: str, projected: log.Owner, *, deleted: bool
+    ) -> list[Keyed]:
+        entry_id = f"{meta.namespace}/{projected.id}"
+        known = self.known.owners.get(entry_id)
+        entry = KnownOwner(key, projected.profile, meta.uid, meta.resource_version)
+        entry.digest, entry.stopping = _digest(projected), bool(projected.intent)
+        if known and known.digest == entry.digest and not deleted:
+            known.resource_version = meta.resource_version
+            return []
+        self.known.owners.put(entry_id, entry)
+        record = log.OwnerChange(self.now, self.watcher, "modified", self.catching_up, projected)
+        if deleted:
+            self.known.owners.drop(entry_id)
+        if deleted or not known:
+            record.change = "deleted" if deleted else "added"
+        return [(key, record)]
+
+    def _claim_workload(
+        self, workload: objects.Owner, known: KnownOwner | None, deleted: bool
+    ) -> tuple[str, log.Owner] | None:
+        if known:
+            return known.key, workloads.project(workload, known.profile)
+        found = workloads.run_of(workload, self.claims, self.known, self._cluster)
+        if found and self._is_selected(found[0], self.claims.by_name.get(found[1])):
+            return found[0], workloads.project(workload, found[1])
+        for uid in workloads.pod_owners(workload)[:1]:
+            if deleted:
+                self._workloads.take(uid)
+            else:
+                meta = msgspec.structs.replace(workload.metadata, labels={}, annotations={})
+                self._workloads.add(uid, (meta, workloads.project(workload, "")), self.now)
+        return None
+
+    def _is_selected(self, key: str, profile: Profile | None) -> bool:
+        """A followed owner is logged before it has pods, since that is what starts them."""
+        if self._selected_runs is None or key in self._selected_runs:
+            return True
+        return profile is not None and any(kind.follow for kind in profile.owners)
+
     def _claim_owner(
         self, watched: OwnerKind, owner: objects.Owner, known: KnownOwner | None
     ) -> tuple[str, log.Owner] | None:
@@ -175,8 +207,7 @@ class Translator:
             kind = profile.owner_kind(watched.kind) if profile else None
         elif found := self.claims.of_owner(watched, owner):
             key, profile, kind = found[0].key(self._cluster), found[0].profile, found[1]
-            # A followed owner is logged before it has pods, since that is what starts them.
-            if not (self._selected_runs is None or key in self._selected_runs or kind.follow):
+            if not self._is_selected(key, profile):
                 return None
         else:
             return None
@@ -189,22 +220,21 @@ class Translator:
     ) -> log.OwnerChange:
         known_profile = self.claims.by_name.get(profile)
         kind = known_profile.owner_kind(owner_id) if known_profile else None
+        if not kind and owner_id.startswith(f"{workloads.KIND.kind}/"):
+            kind = workloads.KIND
         owner = log.Owner(owner_id, uid, profile, kind.scope if kind else "stage")
         return log.OwnerChange(self.now, self.watcher, change, True, owner)
 
-    def _hold(self, warning: log.PodWarning) -> None:
-        held = self._held.setdefault(warning.pod_uid, [])
-        self._held.move_to_end(warning.pod_uid)
-        held.append(warning)
-        del held[:-_MAX_WARNINGS_FOR_A_POD]
-        while len(self._held) > _MAX_HELD_PODS or (
-            self.now - next(iter(self._held.values()))[-1].time > _HOLD_WARNINGS_FOR
-        ):
-            self._held.popitem(last=False)
-
-    def _release_warnings(self, uid: str, known: KnownPod) -> list[Keyed]:
-        held = self._held.pop(uid, ())
-        return [keyed for warning in held for keyed in self._unless_repeated(warning, known)]
+    def _release(self, uid: str, known: KnownPod) -> list[Keyed]:
+        records: list[Keyed] = []
+        for meta, workload in self._workloads.take(uid):
+            is_logged = f"{meta.namespace}/{workload.id}" in self.known.owners
+            if known.profile and meta.namespace == known.namespace and not is_logged:
+                workload.profile = known.profile
+                records += self._log_owner(meta, known.key, workload, deleted=False)
+        for warning in self._warnings.take(uid):
+            records += self._unless_repeated(warning, known)
+        return records
 
     def _unless_repeated(self, warning: log.PodWarning, known: KnownPod) -> Iterator[Keyed]:
         digest = _digest((warning.reason, warning.message))

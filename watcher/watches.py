@@ -11,6 +11,7 @@ from podwire.engines.claims import Claims, NamedOwner
 from podwire.kube import objects, resources
 from podwire.kube.api import Api
 from podwire.settings.model import Settings
+from podwire.watcher import discovery, workloads
 from podwire.watcher.informer import Informer, ListStarted, News, Watch
 
 logger = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ def plan(settings: Settings) -> list[Watch]:
         Watch(resources.NODES, objects.Resource, metadata_only=True),
         *(
             Watch(resources.Resource(kind.api_version, kind.plural), objects.Owner, ns, owner=kind)
-            for kind in Claims(settings.engines).owner_kinds()
+            for kind in workloads.watched_kinds(Claims(settings.engines))
             for ns in for_owners
         ),
         *(Watch(resources.EVENTS, objects.Event, ns, warnings) for ns in namespaces),
@@ -68,7 +69,9 @@ class Watches:
         self._reported: set[str] = set()
         self._started_at = time.monotonic()
         for informer in self._informers:
-            threading.Thread(target=self._pump, args=[informer], daemon=True).start()
+            threading.Thread(target=self._pump, args=[api, informer], daemon=True).start()
+        looking = [api, self._informers, stop]
+        threading.Thread(target=discovery.keep_looking, args=looking, daemon=True).start()
 
     @property
     def in_step(self) -> bool:
@@ -151,10 +154,12 @@ class Watches:
             self._reported.add(subject)
         return is_new
 
-    def _pump(self, informer: Informer) -> None:
+    def _pump(self, api: Api, informer: Informer) -> None:
         if informer.watch.kind is objects.Pod:
             self._wait_for_the_rest()
         try:
+            if informer.watch.owner is workloads.KIND:
+                discovery.point_at_served_versions(api, [informer])
             for news in informer.news():
                 self._queue.put((informer.watch, news))
         except Exception as error:  # A dead watch must not leave a live process.

@@ -42,14 +42,14 @@ def prospect(run: Run, watched_time: int, quiet: int) -> Prospect | None:
         if _has_failed(run):
             if not run.count("Pending", "Running"):
                 return Prospect("stages", watched_time)
-        elif all(
+        elif not run.waits and all(
             not tally.unfinished and (stages.has_succeeded(tally) or stages.has_failed(tally))
             for tally in tallies
         ):
             if all(map(stages.is_complete, tallies)):
                 return Prospect("stages", watched_time)
             return Prospect("stages", run.changed_at + min(_ARRAY_WAIT, quiet))
-    return None if run.unfinished else Prospect("quiet", run.changed_at + quiet)
+    return None if run.unfinished or run.waits else Prospect("quiet", run.changed_at + quiet)
 
 
 def ending(state: State, run: Run, ground: status.Ground) -> Ending:
@@ -99,6 +99,8 @@ def _by_owner(state: State, run: Run, owner: OwnerState) -> Ending:
 def _by_latest_attempts(state: State, run: Run) -> Ending:
     tallies = run.declared | stages.tallies(state, run)
     short = {name for name, t in tallies.items() if not t.optional and not stages.has_succeeded(t)}
+    if not tallies and run.queue:
+        return Ending("Cancelled", "Quiet", "it left its queue, and no pod came", True)
     if not short:
         return Ending("Succeeded", "Quiet", "no new pod came, and the latest succeeded", True)
     at_fault = [slot for slot in stages.slots(state, run) if slot.stage in short]

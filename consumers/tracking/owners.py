@@ -30,6 +30,7 @@ def apply(context: Context, key: str, record: log.OwnerChange) -> OwnerState | N
     )
     if record.change == "missing" and owner.missing_since is None:
         owner.missing_since = context.watched
+    (state.waiting_workloads.add if owner.waits else state.waiting_workloads.discard)(key, name)
     _save(context, name, owner)
     return owner
 
@@ -78,7 +79,15 @@ def _stop(owner: OwnerState, run: Run) -> Stop:
     if owner.absent and said.intent in ("", "suspend"):
         return Stop("delete", said.id)
     unexplained = not run.ended_by and not run.count("Succeeded", "Failed", "Unknown")
-    return Stop(said.intent, said.id, said.since, said.deadline_at, owner.ahead, unexplained)
+    return Stop(
+        said.intent,
+        said.id,
+        said.since,
+        said.deadline_at,
+        owner.ahead,
+        unexplained,
+        said.resumed_at,
+    )
 
 
 def _save(context: Context, name: str, owner: OwnerState) -> None:

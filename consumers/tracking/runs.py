@@ -3,7 +3,7 @@
 from typing import get_args
 
 from podwire import times
-from podwire.consumers.tracking import grounds, stages
+from podwire.consumers.tracking import grounds, queues, stages
 from podwire.consumers.tracking.context import Context
 from podwire.consumers.tracking.state import Attempt, OwnerState, Run, Verdict
 from podwire.schemas import log, status
@@ -87,6 +87,8 @@ class Runs:
         if is_another or (over and not said.phase and not owner.absent):
             starts_at = said.created_at if is_another else max(run.boundary, said.created_at)
             run = self._next_epoch(run, said.created_at if is_another else 0, said.uid)
+        if not run.owner and not run.counts:  # Its Workload was logged first.
+            run.started_at = min(run.started_at, said.created_at or run.started_at)
         run.owner, run.owner_uid = owner, said.uid or run.owner_uid
         run.labels = run.labels | self._context.chosen_labels(said.labels)
         was_suspended, is_suspended = run.reason == "Suspended", said.intent == "suspend"
@@ -95,6 +97,17 @@ class Runs:
             run.message = f"{said.id} is suspended" if is_suspended else ""
         self.review(run, changed=was_suspended != is_suspended)
         return starts_at
+
+    def workload_changed(self, workload: OwnerState) -> None:
+        said, context = workload.said, self._context
+        is_over = workload.absent or not said.queueing or said.queueing.state == "finished"
+        if is_over and workload.key not in self._state.runs:
+            return
+        run = self._get(workload.key, said.profile, said.created_at)
+        if not run.ended_by:
+            changed = queues.note(self._state, run, said.queueing, context.now)
+            run.changed_at = context.watched if changed else run.changed_at
+            self.review(run, changed=changed)
 
     def review(self, run: Run, *, changed: bool = False) -> None:
         """End the run if it has ended, publish it if its phase moved, and set its deadline."""
@@ -185,6 +198,7 @@ class Runs:
             owner_uid=owner_uid,
             former_owners=tuple(formers[-_FORMER_OWNERS:]),
         )
+        queues.note(self._state, following, None, self._context.now)
         self._state.runs.put(run.key, following)
         return following
 
@@ -196,7 +210,8 @@ class Runs:
             run.boundary = self._context.now // 1000 * 1000
         self._publish(run, ending)
         stages.forget(self._state, run)
-        run.message, run.counts = "", {}  # An ended run is kept for long, so it is kept small.
+        # An ended run is kept for long, so it is kept small.
+        run.message, run.counts, run.queue = "", {}, None
 
     def _publish(self, run: Run, ending: grounds.Ending | None = None) -> None:
         run.sequence += 1
@@ -205,6 +220,7 @@ class Runs:
         self._state.unpublished_runs.discard(run.watcher, run.key)
         self._state.runs.put(run.key, run)
         slot = ending.slot if ending else None
+        reason, message = queues.hold_up(run)
         record = status.WorkflowStatus(
             **self._context.run_fields(run),
             sequence=run.sequence,
@@ -214,8 +230,9 @@ class Runs:
             degraded=run.degraded,
             started_at=times.to_datetime(run.started_at),
             counts={phase: run.counts.get(phase, 0) for phase in _PHASES},
-            reason=run.reason,
-            message=run.message,
+            reason=reason,
+            message=message,
+            queue=queues.report(run, self._context.now),
             failure=ending.failure if ending else None,
             failed_stage=slot.stage if slot else None,
             failed_pod=slot.failed_pod if slot else None,

@@ -117,6 +117,19 @@ class OwnerState(Timed, kw_only=True):
     def absent(self) -> bool:
         return self.gone or self.missing_since is not None
 
+    @property
+    def waits(self) -> bool:
+        queueing = self.said.queueing
+        return queueing is not None and queueing.state == "waiting" and not self.absent
+
+
+class Queued(_Entry, kw_only=True):
+    shown: log.Queueing
+    workload: str = ""  # The waiting one that speaks for the run.
+    since: int = 0  # The start of the present wait.
+    waited: int = 0  # Before that.
+    counted_to: int = 0
+
 
 class Run(Timed, kw_only=True):
     profile: str
@@ -142,6 +155,11 @@ class Run(Timed, kw_only=True):
     overdeclared: bool = False  # It has more stages than can be followed.
     changed_at: int = 0  # Watched time of the latest change of a pod's phase.
     boundary: int = 0  # A pod created from then on is new, and not one that a relist found.
+    queue: Queued | None = None
+
+    @property
+    def waits(self) -> bool:
+        return self.queue is not None and self.queue.since > 0
 
     def count(self, *phases: status.StagePhase) -> int:
         return sum(self.counts.get(phase, 0) for phase in phases)
@@ -197,6 +215,7 @@ class State(Store):
         self._deadlines: dict[str, list[tuple[int, int, str]]] = {}
         self.attempts_of_owner = Index()
         self.slots_of_run = Index()
+        self.waiting_workloads = Index()  # By run.
         self.unpublished_runs = Index()  # By watcher.
         super().__init__([self.positions, self.clocks, self.slots, *self._timed], stored)
         self._rebuild()
@@ -256,6 +275,9 @@ class State(Store):
                 self.attempts_of_owner.add(entry_id(attempt.key, owner), name)
         for name, slot in self.slots.items():
             self.slots_of_run.add(slot.key, name)
+        for name, owner in self.owners.items():
+            if owner.waits:
+                self.waiting_workloads.add(owner.key, name)
         for key, run in self.runs.items():
             if run.unpublished:
                 self.unpublished_runs.add(run.watcher, key)

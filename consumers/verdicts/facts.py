@@ -28,6 +28,7 @@ class Stop(NamedTuple):
     deadline_at: int = 0
     ahead: bool = False  # It may have been logged before its own cause.
     unexplained: bool = False  # No pod of the run has ended, so none has ended the owner.
+    resumed_at: int = 0
 
 
 class Subject(NamedTuple):

@@ -14,6 +14,7 @@ from podwire.rules import Group
 from podwire.schemas import log
 
 _OWN_LIMITS = ("storage-limit", "pod-deadline")
+_BY_KUEUE = ("TerminationTarget", "True")
 _CANCELLED = {
     "stop": ("OwnerStopped", "was stopped"),
     "suspend": ("OwnerSuspended", "was suspended"),
@@ -125,6 +126,13 @@ def _by_owner(
         began = at = ended.finished_at
     else:
         return None
+    if mark := next((c for c in pod.conditions if (c.type, c.status) == _BY_KUEUE), None):
+        message = f"Kueue stopped it: {mark.message or mark.reason}"
+        stopped = Finding("Cancelled", "stopped-by-owner", None, "QueueStopped", message)
+        return _Interruption(began, stopped)
+    if pod.created_at < stop.resumed_at and at <= stop.resumed_at:
+        # The owner's watch ran ahead, through the whole of a suspension.
+        stop = stop._replace(intent="suspend")
     if stop.intent == "deadline" or (not stop.intent and 0 < stop.deadline_at <= at):
         message = f"the deadline of {stop.owner} ran out"
         rule = rules.BY_NAME["owner-deadline"]

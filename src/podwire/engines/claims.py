@@ -37,11 +37,12 @@ class Claims:
     def __init__(self, profiles: Sequence[Profile]) -> None:
         self.by_name = {profile.name: profile for profile in profiles}
         self._engines = [profile for profile in profiles if profile.name != BARE_PODS]
+        kinds = (kind for profile in self._engines for kind in profile.owners)
+        self._owner_kinds = list({(kind.group, kind.plural): kind for kind in kinds}.values())
 
     def owner_kinds(self) -> list[OwnerKind]:
         """One for each resource to watch."""
-        kinds = (kind for profile in self._engines for kind in profile.owners)
-        return list({(kind.group, kind.plural): kind for kind in kinds}.values())
+        return self._owner_kinds
 
     def of_pod(self, meta: objects.Meta) -> Claim | None:
         for profile in self._engines:

@@ -10,6 +10,7 @@ from podwire.replay.recording import Seen
 from podwire.schemas import log
 from podwire.settings.model import Settings
 from podwire.settings.profile import OwnerKind
+from podwire.watcher import workloads
 from podwire.watcher.known import Known
 from podwire.watcher.translator import Keyed, Translator
 
@@ -28,7 +29,7 @@ class Playback:
         self._watcher = f"{settings.cluster}/{name}"
         self._watchers: dict[str, None] = {}
         self._translator = Translator(settings, self._known, self._watcher, "all-are-runs")
-        kinds = self._translator.claims.owner_kinds()
+        kinds = workloads.watched_kinds(self._translator.claims)
         self._owner_kinds = {(kind.group, kind.kind): kind for kind in kinds}
         self._owner_kinds |= {("", kind.kind): kind for kind in reversed(kinds)}
         self._unselected: dict[str, tuple[OwnerKind, objects.Owner]] = {}

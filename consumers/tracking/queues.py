@@ -1,0 +1,63 @@
+"""How long a run has waited for quota. It waits for as long as any of its Workloads does."""
+
+from podwire import times
+from podwire.consumers.tracking.state import Queued, Run, State
+from podwire.schemas import log, status
+
+
+def note(state: State, run: Run, said: log.Queueing | None, now: int) -> bool:
+    """Take in what one Workload says. Returns whether the run now has more to tell."""
+    before = run.queue
+    waiting = state.waiting_workloads.get(run.key, ())
+    # An earlier epoch's Workload can still be heard from.
+    known = before or Queued(shown=log.Queueing(), counted_to=run.started_at * (run.epoch > 1))
+    name, since, waited, counted_to = known.workload, known.since, known.waited, known.counted_to
+    shown = said or known.shown
+    if waiting:
+        name = name if name in waiting else min(waiting)
+        shown = state.owners[name].said.queueing or shown
+    elif not (said or before):
+        return False
+    if not since and (shown.since or waiting):
+        since = max(shown.since or now, counted_to) if said or waiting else 0
+    if since and not waiting:
+        counted_to = max((said.until if said else 0) or now, since)
+        since, waited = 0, waited + counted_to - since
+    run.queue = Queued(
+        shown=shown, workload=name, since=since, waited=waited, counted_to=counted_to
+    )
+    return _told(before) != _told(run.queue)
+
+
+def report(run: Run, now: int) -> status.Queue | None:
+    if run.queue is None:
+        return None
+    shown, since = run.queue.shown, run.queue.since
+    waits = run.waits and not run.ended_by
+    return status.Queue(
+        name=shown.queue,
+        cluster_queue=shown.cluster_queue,
+        waiting_since=times.to_datetime(since) if waits else None,
+        reason=shown.reason if waits else "",
+        message=shown.message if waits else "",
+        queued_seconds=(run.queue.waited + (max(now - since, 0) if since else 0)) / times.SECOND,
+    )
+
+
+def hold_up(run: Run) -> tuple[str, str]:
+    """The run's reason and message. Kueue holds work back by suspending it, so it says more."""
+    if not run.queue or not run.waits or run.ended_by or run.reason not in ("", "Suspended"):
+        return run.reason, run.message
+    shown = run.queue.shown
+    preempted = shown.eviction == "Preempted"
+    start = "was preempted, and " if preempted else "was evicted, and " if shown.eviction else ""
+    place = f"the queue {shown.queue}" if shown.queue else "Kueue, with no queue name"
+    why = shown.message or shown.reason
+    return "Preempted" if preempted else "Queued", f"it {start}waits in {place}: {why}"
+
+
+def _told(queued: Queued | None) -> object:
+    if queued is None:
+        return None
+    shown = queued.shown
+    return shown.queue, queued.waited, queued.since and (queued.since, shown.reason, shown.message)
