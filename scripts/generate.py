@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from scripts import asyncapi, avro_schemas, failure_table
+from scripts import asyncapi, avro_schemas, crd, failure_table, kubernetes_fields
 
 ROOT = Path(__file__).parent.parent
 
@@ -11,6 +11,8 @@ ROOT = Path(__file__).parent.parent
 def files() -> Iterator[tuple[str, str]]:
     yield from avro_schemas.files()
     yield from asyncapi.files()
+    yield from crd.files()
+    yield from kubernetes_fields.files()
     page = (ROOT / failure_table.PAGE).read_text(encoding="utf-8")
     yield failure_table.PAGE, failure_table.fill(page)
 

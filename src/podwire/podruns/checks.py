@@ -1,0 +1,143 @@
+"""What is wrong with a PodRun, as far as can be told without an API server."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from podwire.podruns import arrays, containers, pods, shapes
+from podwire.schemas import names, podrun
+from podwire.schemas.podrun import Ingress, PodRun, Service, Stage
+from podwire.settings import checking
+from podwire.settings.model import Settings
+
+_MAX_PROBLEMS = 20
+# What etcd stores by default.
+_MAX_POD_BYTES = 1536 << 10
+
+
+def problems(run: PodRun, settings: Settings) -> list[str]:
+    """Each starts with the path of its field."""
+    try:
+        checking.convert(msgspec.to_builtins(run.spec), podrun.Spec)
+    except checking.Invalid as invalid:
+        return [f"spec.{invalid}"]
+    found = list(_of_run(run, settings))
+    for position, stage in enumerate(run.spec.stages):
+        found += _under(f"spec.stages[{position}]", _of_stage(run, stage, settings))
+    return found[:_MAX_PROBLEMS]
+
+
+def _of_run(run: PodRun, settings: Settings) -> Iterator[str]:
+    about, spec = run.metadata, run.spec
+    advice = "use lower-case letters, digits, dashes and dots"
+    if not about.name and not about.generate_name:
+        yield "metadata.name: missing: give a name or a generateName"
+    elif about.name and not names.is_dns_name(about.name):
+        yield f"metadata.name: {about.name[:80]!r} is not a valid name: {advice}"
+    elif about.generate_name and not names.is_dns_name(about.generate_name[:252] + "x"):
+        yield f"metadata.generateName: {about.generate_name[:80]!r} starts no valid name: {advice}"
+    for namespace in (about.namespace or "default", pods.namespace(run, settings)):
+        if not names.is_dns_label(namespace):
+            yield f"metadata.namespace: {namespace[:80]!r} is not a valid name for a namespace"
+            break
+    yield from _keyed("metadata.labels", names.label_problems(about.labels))
+    yield from _keyed("metadata.annotations", names.annotation_problems(about.annotations))
+    yield from _keyed("spec.env", names.variable_problems(spec.env))
+    if spec.create_as and not settings.launcher.impersonate:
+        yield "spec.createAs: impersonation is off: the setting launcher.impersonate turns it on"
+    if spec.create_as and not "".join((spec.create_as.user, *spec.create_as.groups)).isprintable():
+        yield "spec.createAs: a user or group holds a character that cannot be printed"
+    if spec.abort and not spec.abort.patch:
+        yield "spec.abort.patch: an empty patch stops nothing"
+    stage_names = [stage.name for stage in spec.stages]
+    for position, name in enumerate(stage_names):
+        if name in stage_names[:position]:
+            yield f"spec.stages[{position}].name: there are two stages named {name!r}"
+    if (at_once := sum(map(arrays.parallelism, spec.stages))) > podrun.MAX_PARALLELISM:
+        limit = f"the limit is {podrun.MAX_PARALLELISM:,}: lower array.parallelism"
+        yield f"spec.stages: {at_once:,} pods would run at once, and {limit}"
+    listed = sum(len(stage.array.indexes or ()) for stage in spec.stages if stage.array)
+    if listed > podrun.MAX_LISTED_INDEXES:
+        limit = f"the limit is {podrun.MAX_LISTED_INDEXES:,}"
+        yield f"spec.stages: {listed:,} indexes are listed one by one, and {limit}"
+
+
+def _of_stage(run: PodRun, stage: Stage, settings: Settings) -> Iterator[str]:
+    if stage.array:
+        yield from _of_array(stage, stage.array)
+    found = [
+        *shapes.problems(stage.template, "PodTemplateSpec", "template"),
+        *shapes.problems(msgspec.to_builtins(stage.resources), "ResourceRequirements", "resources"),
+    ]
+    for position, service in enumerate(stage.services):
+        found += _of_companion(service, f"services[{position}]")
+    for position, ingress in enumerate(stage.ingresses):
+        found += _of_companion(ingress, f"ingresses[{position}]")
+    # What follows relies on the shapes.
+    yield from found or list(_of_template(stage)) or _of_building(run, stage, settings)
+
+
+def _of_array(stage: Stage, array: podrun.Array) -> Iterator[str]:
+    if (array.size is None) == (array.indexes is None):
+        yield "array: give either size or indexes"
+    elif (array.min_successes or 0) > (size := arrays.size(stage)):
+        yield f"array.minSuccesses: {array.min_successes} is more than the {size} indexes"
+    if array.min_successes is not None and array.min_success_ratio is not None:
+        yield "array: give minSuccesses or minSuccessRatio, not both"
+    seen = set()
+    for position, index in enumerate(array.indexes or ()):
+        if index in seen:
+            yield f"array.indexes[{position}]: {index} is listed twice"
+            return
+        seen.add(index)
+
+
+def _of_companion(entry: Service | Ingress, path: str) -> Iterator[str]:
+    if bool(entry.ports) == (entry.spec is not None):
+        yield f"{path}: give either ports or spec"
+    elif entry.spec is not None:
+        for key in msgspec.to_builtins(entry).keys() & {"type", "tls", "certName"}:
+            yield f"{path}.{key}: applies only with ports: say it in spec"
+        if not entry.spec:
+            yield f"{path}.spec: is empty"
+    yield from shapes.problems(entry.spec, f"{type(entry).__name__}Spec", f"{path}.spec")
+    yield from _keyed(f"{path}.labels", names.label_problems(entry.labels))
+    yield from _keyed(f"{path}.annotations", names.annotation_problems(entry.annotations))
+
+
+def _of_template(stage: Stage) -> Iterator[str]:
+    if not (stage.template.get("spec") or {}).get("containers"):
+        yield "template.spec.containers: give at least one container"
+        return
+    about = stage.template.get("metadata") or {}
+    labels, annotations = about.get("labels") or {}, about.get("annotations") or {}
+    yield from _keyed("template.metadata.labels", names.label_problems(labels))
+    yield from _keyed("template.metadata.annotations", names.annotation_problems(annotations))
+    seen = set()
+    for place, container in containers.listed(stage):
+        if not (container.get("image") or "").strip():
+            yield f"{place}.image: missing"
+        if (name := containers.valid_name(stage, place, container)) in seen:
+            yield f"{place}.name: there are two containers named {name!r}"
+        seen.add(name)
+        for position, variable in enumerate(container.get("env") or ()):
+            for _, problem in names.variable_problems({variable.get("name") or "": None}):
+                yield f"{place}.env[{position}].name: {problem}"
+
+
+def _of_building(run: PodRun, stage: Stage, settings: Settings) -> Iterator[str]:
+    try:
+        builder = pods.Builder(run, stage, settings)
+    except containers.Wrong as wrong:
+        yield str(wrong)
+        return
+    if len(msgspec.json.encode(builder.pod(0, 1))) > _MAX_POD_BYTES:
+        yield "template: its pods would be larger than the 1.5 MiB that a cluster stores"
+
+
+def _keyed(path: str, found: Iterable[tuple[str, str]]) -> Iterator[str]:
+    return (f"{path}.{key[:80]}: {problem}" for key, problem in found)
+
+
+def _under(path: str, found: Iterable[str]) -> Iterator[str]:
+    return (f"{path}.{problem}" for problem in found)

@@ -1,0 +1,129 @@
+"""Placeholders like `{{.index}}`, filled in once.
+
+What is the same for a whole stage is filled in here. The result is a pattern for `str.format_map`,
+which needs only each pod's `index`, `attempt` and `pod`.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from podwire.schemas.podrun import PodRun, Stage
+from podwire.settings.model import unknown
+
+# Linux refuses to start a program with a longer argument or variable.
+MAX_LENGTH = 128 << 10
+
+_PLACEHOLDER = re.compile(r'\{\{\s*(?:\$?\.(?P<name>[^{}]*)|"\{\{"\s*)\}\}')
+_DOLLAR = re.compile(r"\$[$(]")
+
+
+class Piece(NamedTuple):
+    text: str
+    is_value: bool = False
+    is_slot: bool = False
+
+
+INDEX, ATTEMPT, POD = (Piece(name, is_slot=True) for name in ("index", "attempt", "pod"))
+
+
+class Values:
+    """What the placeholders of one stage stand for."""
+
+    def __init__(self, run: PodRun, stage: Stage, namespace: str) -> None:
+        fixed = {"run": run.metadata.name, "stage": stage.name, "namespace": namespace}
+        fixed |= {f"inputs.{name}": value for name, value in run.spec.inputs.items()}
+        self._named = {name: [Piece(value, is_value=True)] for name, value in fixed.items()}
+        self._named |= {slot.text: [slot] for slot in (INDEX, ATTEMPT, POD)}
+        if stage.output_prefix:
+            prefix = [Piece(stage.output_prefix, is_value=True)]
+            self._named["outputPrefix"] = for_each_index(prefix) if stage.array else prefix
+
+    def split(self, text: str) -> list[Piece]:
+        """Raises ValueError for an unknown name, and for a result that is too long."""
+        pieces, position, length = [], 0, len(text)
+        for found in _PLACEHOLDER.finditer(text):
+            name = found["name"]
+            value = [Piece("{{")] if name is None else self._look_up(name.strip())
+            pieces += [Piece(text[position : found.start()]), *value]
+            position = found.end()
+            length += sum(len(piece.text) for piece in value) - len(found[0])
+        if length > MAX_LENGTH:
+            raise ValueError("longer than the 128 KiB that Linux allows: pass it in a file")
+        return [piece for piece in (*pieces, Piece(text[position:])) if piece.text]
+
+    def _look_up(self, name: str) -> list[Piece]:
+        first, dot, rest = name.partition(".")
+        spelled = first.lower().replace("outputprefix", "outputPrefix") + dot + rest
+        if spelled in self._named:
+            return self._named[spelled]
+        if spelled == "outputPrefix":
+            raise ValueError("{{.outputPrefix}} is used, but the stage has no outputPrefix")
+        if spelled.startswith("inputs.") and not any("." in known for known in self._named):
+            raise ValueError(f"unknown input {rest[:80]!r}: the run has no spec.inputs")
+        problem = unknown("template name", name[:80], list(self._named)[:200])
+        raise ValueError(problem + ' (to keep the braces, write {{"{{"}})')
+
+
+def for_each_index(prefix: list[Piece]) -> list[Piece]:
+    slash = [] if prefix and prefix[-1].text.endswith("/") else [Piece("/")]
+    return [*prefix, *slash, INDEX]
+
+
+def pattern(pieces: list[Piece]) -> str:
+    return "".join(
+        f"{{{piece.text}}}" if piece.is_slot else piece.text.replace("{", "{{").replace("}", "}}")
+        for piece in pieces
+    )
+
+
+def for_the_kubelet(pieces: list[Piece]) -> str:
+    """A pattern whose values survive the kubelet, which expands `$(NAME)` and turns `$$` to `$`.
+
+    The author's own `$(NAME)` and `$$` keep their meaning.
+    """
+    # A slot's name stands in for its value: neither holds a dollar or a bracket.
+    text = "".join(piece.text for piece in pieces)
+    if not _DOLLAR.search(text):
+        return pattern(pieces)
+    doubled = set(_dollars_to_double(text, [p.is_value for p in pieces for _ in p.text]))
+    escaped, start = [], 0
+    for piece in pieces:
+        letters = ("$$" if at in doubled else c for at, c in enumerate(piece.text, start))
+        escaped.append(piece._replace(text="".join(letters)))
+        start += len(piece.text)
+    return pattern(escaped)
+
+
+def _dollars_to_double(text: str, is_value: list[bool]) -> Iterator[int]:
+    """Reads the text as the kubelet will."""
+    position, last_bracket = 0, text.rfind(")")
+    while found := _DOLLAR.search(text, position):
+        at = found.start()
+        if is_value[at] or is_value[at + 1]:
+            yield at
+            position = at + 1
+        elif found[0] == "$(" and at < last_bracket:
+            position = text.index(")", at) + 1  # The kubelet unescapes nothing in a reference.
+        else:
+            position = at + 2
+
+
+class Filler:
+    """A list of patterns, of which each pod fills in only those that have a slot."""
+
+    def __init__(self, patterns: list[str]) -> None:
+        blank = dict.fromkeys(("index", "attempt", "pod"), "")
+        other = dict.fromkeys(blank, "-")
+        self.blank = [each.format_map(blank) for each in patterns]
+        self._varying = [
+            (at, each)
+            for at, each in enumerate(patterns)
+            if each.format_map(other) != self.blank[at]
+        ]
+
+    def fill(self, slots: Mapping[str, object]) -> list[str]:
+        filled = self.blank.copy()
+        for at, each in self._varying:
+            filled[at] = each.format_map(slots)
+        return filled
