@@ -1,1 +1,1 @@
-"""Makes a PodRun a Kueue job."""
+"""Queues PodRuns through Kueue."""

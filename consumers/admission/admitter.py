@@ -1,0 +1,86 @@
+"""Reads a job and its Workloads, takes the next step, and does so again until none is left."""
+
+from collections.abc import Sequence
+
+from podwire.consumers.admission import decision, steps, workload
+from podwire.consumers.admission.job import Job, JobKind, Obstacle, Verdict
+from podwire.consumers.admission.kueue import Kueue, NotInstalled
+from podwire.consumers.admission.performer import Performer
+from podwire.consumers.admission.podruns import PodRuns
+from podwire.consumers.admission.workload import Workload
+from podwire.consumers.tracking.state import Action
+from podwire.kube.api import Api, ApiError
+from podwire.settings.model import Settings
+
+_MOST_STEPS = 20
+_SECONDS_AFTER_MANY_STEPS = 1.0
+# A parent and its children have different keys in the log, so neither wakes the other.
+_SECONDS_IN_A_FAMILY = 2.0
+_SECONDS_AT_AN_OBSTACLE = 10.0
+# In case the watcher does not see Workloads.
+_SECONDS_AT_MOST = 60.0
+
+
+class Admitter:
+    def __init__(self, settings: Settings, api: Api) -> None:
+        self._kind: JobKind = PodRuns(settings, api)
+        self._kueue = Kueue(api)
+        self._performer = Performer(api, self._kueue, self._kind)
+
+    def reconcile(self, namespace: str, name: str, notes: Sequence[Action]) -> float | None:
+        for left in reversed(range(_MOST_STEPS)):
+            try:
+                at_rest, again = self._advance(self._kind.read(namespace, name))
+            except ApiError as error:
+                if error.status not in (404, 409) or not left:
+                    raise
+                continue  # Someone else wrote first.
+            if at_rest:
+                return again
+        return _SECONDS_AFTER_MANY_STEPS
+
+    def _advance(self, job: Job) -> tuple[bool, float | None]:
+        """Whether nothing more can be done now, and if so when to look again."""
+        if not (job.managed or job.reported or job.deleted):
+            return True, None
+        try:
+            workloads, parent = self._read_workloads(job)
+            lent = {each.metadata.uid for each in workloads if self._is_lent(each)}
+            step = decision.decide(job, workloads, parent=parent, lent=lent)
+            self._performer.perform(job, step)
+        except Obstacle as obstacle:
+            self._performer.report(job, obstacle.verdict)
+            return True, _SECONDS_AT_AN_OBSTACLE
+        except ApiError as error:
+            if error.status == 403 and job.managed and not (job.started_under or job.deleted):
+                self._performer.report(job, Verdict("Forbidden", error.message))
+            raise
+        if not isinstance(step, steps.Rest):
+            return False, None
+        is_over = job.deleted or job.finished or not job.managed
+        if lent or ((parent or job.parent_workload) and not is_over):
+            return True, _SECONDS_IN_A_FAMILY
+        return True, None if job.idle and (is_over or job.suspended) else _SECONDS_AT_MOST
+
+    def _read_workloads(self, job: Job) -> tuple[list[Workload], Workload | None]:
+        """Its own, and its parent's."""
+        try:
+            return self._kueue.of_job(job.owner), self._parent(job)
+        except NotInstalled:
+            if job.managed and not (job.deleted or job.finished or job.suspended):
+                raise
+            return [], None
+
+    def _parent(self, job: Job) -> Workload | None:
+        namespace = job.owner.namespace
+        if job.parent_workload:
+            named = self._kueue.get(namespace, job.parent_workload)
+            is_own = named and workload.controller(named.metadata).get("uid") == job.owner.uid
+            return None if is_own else named
+        if job.controller_uid and job.managed:
+            return self._kueue.of_controller(namespace, job.controller_uid)
+        return None
+
+    def _is_lent(self, own: Workload) -> bool:
+        children = (self._kind.read(own.metadata.namespace, name) for name in own.children)
+        return own.holds_quota and not all(child.idle for child in children)

@@ -1,0 +1,146 @@
+"""The next step for a job, as a pure function of the job and its Workloads.
+
+Two things hold after every step, so the consumer may die between any two: a job may start pods only
+under an admitted Workload that matches it, and quota goes back only when the job is idle.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from podwire.consumers.admission import pod_sets, steps, verdicts, workload
+from podwire.consumers.admission.job import WORKLOAD_PRIORITY_CLASS, Job, Verdict
+from podwire.consumers.admission.steps import Step
+from podwire.consumers.admission.workload import Workload
+
+
+def decide(
+    job: Job,
+    workloads: Sequence[Workload],
+    *,
+    parent: Workload | None = None,
+    lent: Collection[str] = (),
+) -> Step:
+    """`parent` is the Workload of the job's parent, if it has one.
+
+    `lent` has the UIDs of those `workloads` under which a child is not idle.
+    """
+    return next(_steps(job, workloads, parent, lent), steps.Rest())
+
+
+def _steps(
+    job: Job, workloads: Sequence[Workload], parent: Workload | None, lent: Collection[str]
+) -> Iterator[Step]:
+    """All that is wanted, most urgent first. Only the first is taken before the next read."""
+    is_child = bool(parent or job.parent_workload)
+    own = None if is_child else _keeper(job, workloads)
+    current = parent or own
+    runs = bool(current and current.metadata.uid == job.started_under and current.lets_pods_run)
+    if job.started_under and not (runs and _wants_quota(job)):
+        yield steps.Hold(verdicts.stopped(job, current))
+
+    for each in workloads:
+        # While a job stops, nothing says which Workload its pods ran under.
+        in_use = each.metadata.uid in lent or not (job.idle or runs)
+        yield from _settle(job, each, in_use) if each is own else _retire(each, in_use)
+
+    if parent:
+        yield from _register(job, parent)
+    if job.deleted or runs:
+        return
+    if _wants_quota(job) and job.idle and not job.ending:
+        if current and current.lets_pods_run:
+            yield steps.Start(current)
+        # A job with a verdict is known to be ours, even if it loses its queue name next.
+        if not (is_child or workloads) and job.reported:
+            yield steps.Create()
+    verdict = verdicts.waiting(job, current) if job.managed else None
+    if verdict != job.reported and (job.managed or not workloads):
+        yield steps.Hold(verdict)
+
+
+def _wants_quota(job: Job) -> bool:
+    return job.managed and not (job.deleted or job.finished or job.suspended)
+
+
+def _keeper(job: Job, workloads: Sequence[Workload]) -> Workload | None:
+    """The one Workload to keep: that in use, or else the one that is furthest on."""
+    return min(
+        (each for each in workloads if _is_worth_keeping(job, each)),
+        key=lambda each: (
+            each.metadata.uid != job.started_under,
+            not each.holds_quota,
+            each.metadata.creation_timestamp or "",
+            each.metadata.name,
+        ),
+        default=None,
+    )
+
+
+def _is_worth_keeping(job: Job, candidate: Workload) -> bool:
+    if job.deleted or not job.managed or candidate.metadata.deletion_timestamp:
+        return False
+    if workload.controller(candidate.metadata).get("uid") != job.owner.uid:
+        return False
+    if job.finished:
+        return True
+    if candidate.is_over or not pod_sets.match(job, candidate):
+        return False
+    if job.suspended:
+        # Deleting it would let a job undo its deactivation by being suspended and resumed.
+        return not candidate.spec.active
+    # Kueue lets no Workload with quota change its queue. A job that has started stays there.
+    stays = job.started_under == candidate.metadata.uid or not candidate.holds_quota
+    return stays or not candidate.lets_pods_run or candidate.spec.queue_name == job.queue
+
+
+def _retire(extra: Workload, in_use: bool) -> Iterator[Step]:
+    """Its deletion tells children to stop, and the finalizer holds the quota until they have."""
+    if not extra.metadata.deletion_timestamp:
+        yield steps.Delete(extra)
+    elif workload.FINALIZER in extra.metadata.finalizers and not (in_use and extra.holds_quota):
+        yield steps.RemoveFinalizer(extra)
+
+
+def _settle(job: Job, own: Workload, in_use: bool) -> Iterator[Step]:
+    if job.finished:
+        yield from () if in_use else _finish(own, job.finished)
+        return
+    if own.holds_quota and own.condition(workload.EVICTED) and not in_use:
+        yield steps.Release(own)
+    if not own.holds_quota and _is_behind(job, own):
+        yield steps.Update(own)
+    if not in_use and (counts := pod_sets.newly_reclaimable(job, own)):
+        yield steps.Reclaim(own, counts)
+    was_ready = bool(own.condition(workload.PODS_READY))
+    if job.started_under:
+        is_unsaid = not own.condition(workload.PODS_READY, "False")
+        if not was_ready and (job.pods_ready or is_unsaid):
+            yield steps.SetPodsReady(own, job.pods_ready)
+    elif was_ready and not own.condition(workload.ADMITTED):
+        yield steps.SetPodsReady(own, False)
+
+
+def _finish(own: Workload, verdict: Verdict) -> Iterator[Step]:
+    if not own.condition(workload.FINISHED):
+        yield steps.Finish(own, verdict)
+    if workload.FINALIZER in own.metadata.finalizers:
+        yield steps.RemoveFinalizer(own)
+
+
+def _is_behind(job: Job, own: Workload) -> bool:
+    held = own.priority_class
+    # A job that names no class has the cluster's default PriorityClass, if there is one.
+    is_default = not job.priority_class and held and held.kind != WORKLOAD_PRIORITY_CLASS
+    return (
+        own.spec.queue_name != job.queue
+        or own.spec.maximum_execution_time_seconds != job.max_seconds
+        or not (held == job.priority_class or is_default)
+    )
+
+
+def _register(job: Job, parent: Workload) -> Iterator[Step]:
+    """A child signs its parent's Workload before it starts, so that the parent waits for it."""
+    name, children = job.owner.name, parent.children
+    if name not in children and _wants_quota(job) and parent.lets_pods_run:
+        yield steps.SetChildren(parent, [*children, name])
+    if name in children and job.idle and not _wants_quota(job):
+        yield steps.SetChildren(parent, [child for child in children if child != name])

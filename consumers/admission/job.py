@@ -1,0 +1,94 @@
+"""All that admission knows of a job, whatever its kind. Another kind needs only a `JobKind`."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from podwire.schemas.podrun_status import Admission
+
+WORKLOAD_PRIORITY_CLASS = "WorkloadPriorityClass"
+POD_PRIORITY_CLASS = "PriorityClass"
+
+
+class Owner(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str = ""
+
+
+class PriorityClass(NamedTuple):
+    kind: str
+    name: str
+
+
+class Verdict(NamedTuple):
+    """Why a job is admitted or is not, or how it ended."""
+
+    reason: str
+    message: str
+
+
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
+class PodSet:
+    name: str
+    template: dict[str, Any]
+    # The most pods that it can still run at once. It only falls.
+    needed: int
+    # What `needed` was at first.
+    count: int
+
+
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    owner: Owner
+    version: str = ""
+    managed: bool = True
+    queue: str = ""
+    priority_class: PriorityClass | None = None
+    max_seconds: int | None = None
+    pod_sets: tuple[PodSet, ...] = ()
+    # A child names its parent's Workload, or has a controller that has one.
+    parent_workload: str = ""
+    controller_uid: str = ""
+
+    # The UID of the Workload under which it may start pods now.
+    started_under: str = ""
+    active: bool = False
+    pods_ready: bool = False
+    suspended: bool = False
+    # Cancelled, invalid or decided: it will start no more pods.
+    ending: bool = False
+    deleted: bool = False
+    # Its reason is Succeeded or Failed. It is set only once no pod is active.
+    finished: Verdict | None = None
+    reported: Verdict | None = None
+    # The object as it was read, for its kind's own use.
+    source: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+
+    @property
+    def idle(self) -> bool:
+        """No pod is active, and none can start."""
+        return not (self.started_under or self.active)
+
+
+class JobKind(Protocol):
+    """Each write fails with a conflict if the job has changed since it was read."""
+
+    def read(self, namespace: str, name: str) -> Job:
+        """The live job. One that is gone is deleted and idle, and has no UID."""
+
+    def start(self, job: Job, admission: Admission, verdict: Verdict) -> None:
+        """Let it run, with these additions to its pods."""
+
+    def hold(self, job: Job, verdict: Verdict | None) -> None:
+        """Stop it or keep it stopped, without the additions. None leaves no trace of admission."""
+
+
+class Obstacle(Exception):
+    """A job cannot go on until someone changes something. Its status says what."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.verdict = Verdict(reason, message)

@@ -1,0 +1,131 @@
+"""Carries out a step, and tells of it in a Kubernetes Event on the job."""
+
+import logging
+from typing import assert_never
+
+from podwire import times
+from podwire.consumers.admission import placement, steps, verdicts, workload, writes
+from podwire.consumers.admission.job import Job, JobKind, Obstacle, Verdict
+from podwire.consumers.admission.kueue import Kueue
+from podwire.consumers.admission.workload import Workload
+from podwire.errors import Unreachable
+from podwire.kube import resources
+from podwire.kube.api import Api, ApiError
+
+logger = logging.getLogger(__name__)
+
+# The API server, one of its webhooks or a ResourceQuota will not have it as it is.
+_REFUSALS = (400, 403, 413, 422)
+_LONGEST_EVENT = 1024
+
+
+class Performer:
+    def __init__(self, api: Api, kueue: Kueue, kind: JobKind) -> None:
+        self._api, self._kueue, self._kind = api, kueue, kind
+
+    def perform(self, job: Job, step: steps.Step) -> None:
+        patch, now = self._kueue.patch, times.now()
+        match step:
+            case steps.Rest():
+                pass
+            case steps.Hold(verdict):
+                self._kind.hold(job, verdict)
+                if verdict and job.started_under and not job.finished:
+                    self._tell(job, "Stopped", f"{verdict.reason}: {verdict.message}")
+            case steps.Create():
+                self._queue(job, None)
+            case steps.Update(waiting):
+                self._queue(job, waiting)
+            case steps.Start(admitted):
+                self._start(job, admitted)
+            case steps.Release(evicted):
+                patch(evicted, {"status": writes.release(evicted, now)})
+                self._tell(job, "ReleasedQuota", f"Gave back the quota of {_named(evicted)}")
+            case steps.Reclaim(own, counts):
+                patch(own, {"status": writes.reclaimable(counts)})
+            case steps.SetPodsReady(own, ready):
+                patch(own, {"status": writes.pods_ready(own, ready, now)})
+            case steps.SetChildren(parent, names):
+                annotations = {workload.CHILDREN_ANNOTATION: " ".join(names) or None}
+                patch(parent, {"metadata": {"annotations": annotations}})
+            case steps.Finish(own, verdict):
+                patch(own, {"status": writes.finished(own, verdict, now)})
+                self._tell(job, "FinishedWorkload", f"Finished {_named(own)}: {verdict.reason}")
+            case steps.Delete(extra):
+                self._kueue.delete(extra)
+                self._tell(job, "DeletedWorkload", f"Deleted {_named(extra)}")
+            case steps.RemoveFinalizer(done):
+                others = [name for name in done.metadata.finalizers if name != workload.FINALIZER]
+                patch(done, {"metadata": {"finalizers": others}})
+            case _:
+                assert_never(step)
+
+    def report(self, job: Job, verdict: Verdict) -> None:
+        if job.reported != verdict:
+            self._kind.hold(job, verdict)
+            self._tell(job, verdict.reason, verdict.message, kind="Warning")
+
+    def _queue(self, job: Job, waiting: Workload | None) -> None:
+        priority = self._kueue.priority(job.priority_class)
+        name = waiting.metadata.name if waiting else writes.name(job.owner)
+        try:
+            if waiting:
+                spec = writes.queueing(job, waiting.api_version, priority)
+                self._kueue.patch(waiting, {"spec": spec})
+            else:
+                body = writes.new(job, self._kueue.resource().api_version, priority)
+                self._kueue.create(job.owner.namespace, body)
+        except ApiError as error:
+            if error.status not in _REFUSALS:
+                raise
+            raise Obstacle("WorkloadRefused", error.message) from error
+        verb = "Updated" if waiting else "Created"
+        where = f"queue {job.queue}" if job.queue else "no queue"
+        message = f"{verb} Workload {name}, in {where} with priority {priority[1]}"
+        self._tell(job, f"{verb}Workload", message)
+
+    def _start(self, job: Job, admitted: Workload) -> None:
+        flavors = {name: self._kueue.flavor(name) for name in placement.flavor_names(admitted)}
+        try:
+            admission = placement.admission(job, admitted, flavors)
+        except Obstacle as conflict:
+            if workload.controller(admitted.metadata).get("uid") == job.owner.uid:
+                # It would hold quota that it cannot use. Kueue evicts what is deactivated.
+                self.report(job, Verdict(verdicts.PLACEMENT_CONFLICT, str(conflict)))
+                self._kueue.patch(admitted, {"spec": {"active": False}})
+                return
+            raise
+        verdict = Verdict("Admitted", f"Admitted by ClusterQueue {admission.cluster_queue}")
+        self._kind.start(job, admission, verdict)
+        self._tell(job, "Started", verdict.message)
+
+    def _tell(self, job: Job, reason: str, message: str, kind: str = "Normal") -> None:
+        owner = job.owner
+        if not owner.uid:
+            return
+        stamp = times.format_second(times.to_datetime(times.now()))
+        event = {
+            "metadata": {"generateName": f"{owner.name}-"},
+            "involvedObject": {
+                "apiVersion": owner.api_version,
+                "kind": owner.kind,
+                "namespace": owner.namespace,
+                "name": owner.name,
+                "uid": owner.uid,
+            },
+            "type": kind,
+            "reason": reason,
+            "message": message[:_LONGEST_EVENT],
+            "source": {"component": "podwire-admission"},
+            "firstTimestamp": stamp,
+            "lastTimestamp": stamp,
+            "count": 1,
+        }
+        try:
+            self._api.request("POST", resources.EVENTS.path(owner.namespace), body=event)
+        except Unreachable as error:  # An Event is never worth holding quota for.
+            logger.warning("no Event for %s/%s: %s", owner.namespace, owner.name, error)
+
+
+def _named(known: Workload) -> str:
+    return f"Workload {known.metadata.name}"

@@ -1,0 +1,142 @@
+"""A PodRun as a job. Its spec is never edited: the launcher obeys `status.admission`."""
+
+from typing import Any
+
+import msgspec
+import orjson
+
+from podwire import times
+from podwire.consumers.admission import workload
+from podwire.consumers.admission.job import (
+    POD_PRIORITY_CLASS,
+    WORKLOAD_PRIORITY_CLASS,
+    Job,
+    Owner,
+    PodSet,
+    PriorityClass,
+    Verdict,
+)
+from podwire.consumers.admission.kueue import MERGE_PATCH
+from podwire.kube import resources
+from podwire.kube.api import Api
+from podwire.podruns import arrays, checks, pods
+from podwire.schemas import podrun, podrun_status
+from podwire.schemas.podrun import PodRun, Stage
+from podwire.schemas.podrun_status import Admission, StageStatus
+from podwire.settings.admission import PARENT_ANNOTATION
+from podwire.settings.model import Settings
+
+ADMITTED = "Admitted"
+
+_PRIORITY_LABEL = f"{workload.GROUP}/priority-class"
+_MAX_SECONDS_LABEL = f"{workload.GROUP}/max-exec-time-seconds"
+
+
+class PodRuns:
+    def __init__(self, settings: Settings, api: Api) -> None:
+        self._settings, self._api = settings, api
+
+    def read(self, namespace: str, name: str) -> Job:
+        if found := self._api.get(resources.POD_RUNS, namespace, name):
+            return as_job(orjson.loads(found), self._settings)
+        return Job(owner=Owner(podrun.API_VERSION, podrun.KIND, namespace, name), deleted=True)
+
+    def start(self, job: Job, admission: Admission, verdict: Verdict) -> None:
+        self._write(job, msgspec.to_builtins(admission), verdict)
+
+    def hold(self, job: Job, verdict: Verdict | None) -> None:
+        self._write(job, None, verdict)
+
+    def _write(self, job: Job, admission: object, verdict: Verdict | None) -> None:
+        before = job.source.get("status", {}).get("conditions", [])
+        conditions = [each for each in before if each["type"] != ADMITTED]
+        if verdict:
+            state = {"type": ADMITTED, "status": str(admission is not None)}
+            now = {"lastTransitionTime": times.format_second(times.to_datetime(times.now()))}
+            same = next((each for each in before if state.items() <= each.items()), now)
+            conditions.append({**same, **state, **verdict._asdict()})
+        self._api.request(
+            "PATCH",
+            resources.POD_RUNS.path(job.owner.namespace, job.owner.name) + "/status",
+            body={
+                "metadata": {"uid": job.owner.uid, "resourceVersion": job.version},
+                "status": {"admission": admission, "conditions": conditions},
+            },
+            headers=MERGE_PATCH,
+        )
+
+
+def as_job(source: dict[str, Any], settings: Settings) -> Job:
+    run = msgspec.convert(source, PodRun)
+    about, status = run.metadata, run.status
+    # Its pods use the quota until they stop, even if its queue name is taken away.
+    managed = bool(status.admission) or settings.admission.manages(about.labels, about.annotations)
+    # The launcher fails a run that has problems, without admission.
+    stages = run.spec.stages if managed and not checks.problems(run, settings) else []
+    known = {stage.name: stage for stage in status.stages}
+    progress = [(stage, known.get(stage.name, StageStatus(name=stage.name))) for stage in stages]
+    pod_sets = tuple(_pod_set(run, stage, state, settings) for stage, state in progress)
+    reported = next((each for each in status.conditions if each.type == ADMITTED), None)
+    return Job(
+        owner=Owner(podrun.API_VERSION, podrun.KIND, about.namespace, about.name, about.uid),
+        version=about.resource_version,
+        managed=managed,
+        queue=about.labels.get(podrun.QUEUE_LABEL, ""),
+        priority_class=_priority_class(run, pod_sets),
+        max_seconds=_max_seconds(run),
+        pod_sets=pod_sets,
+        parent_workload=about.annotations.get(PARENT_ANNOTATION, ""),
+        controller_uid=workload.controller(about).get("uid", ""),
+        started_under=status.admission.workload_uid if status.admission else "",
+        active=bool(status.condition(podrun_status.ACTIVE)),
+        pods_ready=all(
+            state.ready + _done(state) >= arrays.parallelism(stage) for stage, state in progress
+        ),
+        suspended=run.spec.suspend,
+        ending=bool(run.spec.cancel or status.condition(podrun_status.ENDING) or not stages),
+        deleted=bool(about.deletion_timestamp),
+        finished=_outcome(run),
+        reported=Verdict(reported.reason, reported.message) if reported else None,
+        source=source,
+    )
+
+
+def _done(state: StageStatus) -> int:
+    return len(arrays.parse_ranges(state.succeeded) | arrays.parse_ranges(state.failed))
+
+
+def _pod_set(run: PodRun, stage: Stage, state: StageStatus, settings: Settings) -> PodSet:
+    builder = pods.Builder(run, stage, settings)
+    # Quota cannot grow after admission, so it must cover the last retry after OOM kills.
+    memory = ""
+    for _ in range(stage.max_attempts - 1):
+        if not (raised := builder.raised_memory(memory)):
+            break
+        memory = raised
+    template = builder.template() | {"spec": builder.pod(0, 1, memory=memory)["spec"]}
+    count = arrays.parallelism(stage)
+    needed = min(count, max(arrays.size(stage) - _done(state), state.active))
+    return PodSet(name=stage.name, template=template, needed=needed, count=count)
+
+
+def _priority_class(run: PodRun, pod_sets: tuple[PodSet, ...]) -> PriorityClass | None:
+    if name := run.metadata.labels.get(_PRIORITY_LABEL):
+        return PriorityClass(WORKLOAD_PRIORITY_CLASS, name)
+    names = (each.template["spec"].get("priorityClassName") for each in pod_sets)
+    return next((PriorityClass(POD_PRIORITY_CLASS, name) for name in names if name), None)
+
+
+def _max_seconds(run: PodRun) -> int | None:
+    """A value that is no positive 32-bit number becomes 0, which Kueue refuses."""
+    text = run.metadata.labels.get(_MAX_SECONDS_LABEL)
+    if text is None:
+        return None
+    return int(text) if text.isdecimal() and int(text) < 2**31 else 0
+
+
+def _outcome(run: PodRun) -> Verdict | None:
+    status = run.status
+    if not status.condition(podrun_status.FINISHED):
+        return None
+    reason = "Succeeded" if status.condition(podrun_status.SUCCEEDED) else "Failed"
+    return Verdict(reason, ": ".join(filter(None, (status.phase, status.message))))

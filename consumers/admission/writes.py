@@ -1,0 +1,122 @@
+"""The bodies of writes to a Workload. All but `new` are merge patches."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from podwire import times
+from podwire.consumers.admission import pod_sets, workload
+from podwire.consumers.admission.job import Job, Owner, PriorityClass, Verdict
+from podwire.consumers.admission.workload import Condition, Workload
+
+Body = dict[str, Any]
+Priority = tuple[PriorityClass | None, int]
+
+_OLD_VERSION = f"{workload.GROUP}/v1beta1"
+# After any other eviction Kueue says when it may queue again.
+_REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
+_NOT_READY = Verdict("WaitForStart", "Some pods are neither ready nor done")
+_READY = Verdict("Started", "Every pod has been ready or done since the admission")
+
+
+def job_label(owner: Owner) -> str:
+    return hashlib.sha256(f"{owner.kind}/{owner.name}".encode()).hexdigest()[:32]
+
+
+def name(owner: Owner) -> str:
+    """As Kueue names those of its own integrations, so that a second create is refused."""
+    group = owner.api_version.rpartition("/")[0]
+    identity = "\n".join((owner.kind, group, owner.name, owner.uid)).encode()
+    prefix = f"{owner.kind.lower()}-{owner.name}"[:247].rstrip(".")
+    return f"{prefix}-{hashlib.sha1(identity, usedforsecurity=False).hexdigest()[:5]}"
+
+
+def new(job: Job, api_version: str, priority: Priority) -> Body:
+    owner = job.owner
+    reference = {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name}
+    reference_flags = {"uid": owner.uid, "controller": True, "blockOwnerDeletion": True}
+    spec = {k: v for k, v in queueing(job, api_version, priority).items() if v is not None}
+    return {
+        "apiVersion": api_version,
+        "kind": "Workload",
+        "metadata": {
+            "name": name(owner),
+            "labels": {workload.UID_LABEL: owner.uid, workload.JOB_LABEL: job_label(owner)},
+            "annotations": {workload.DIGEST_ANNOTATION: pod_sets.digest(job)},
+            "finalizers": [workload.FINALIZER],
+            "ownerReferences": [{**reference, **reference_flags}],
+        },
+        "spec": {**spec, "podSets": pod_sets.asked(job)},
+    }
+
+
+def queueing(job: Job, api_version: str, priority: Priority) -> Body:
+    """The part of the spec that may change while it waits."""
+    chosen, value = priority
+    spec: Body = {
+        "queueName": job.queue or None,
+        "priority": value,
+        "maximumExecutionTimeSeconds": job.max_seconds,
+    }
+    group = workload.PRIORITY_GROUPS[chosen.kind] if chosen else ""
+    if api_version != _OLD_VERSION:
+        return spec | {"priorityClassRef": chosen and {"group": group, **chosen._asdict()}}
+    return spec | {
+        "priorityClassName": chosen and chosen.name,
+        "priorityClassSource": chosen and f"{group}/{chosen.kind.lower()}",
+    }
+
+
+def release(evicted: Workload, now: int) -> Body:
+    eviction = evicted.condition(workload.EVICTED)
+    assert eviction
+    message = eviction.message or ""
+    # Kueue reactivates only the plain reason, and not one like DeactivatedDueToAdmissionCheck.
+    reason = "Deactivated" if eviction.reason.startswith("Deactivated") else eviction.reason
+    changes = {
+        workload.QUOTA_RESERVED: (False, Verdict("Pending", message)),
+        workload.ADMITTED: (False, Verdict("NoReservation", "Its quota was given back")),
+        workload.REQUEUED: (reason in _REQUEUED_AT_ONCE, Verdict(reason, message)),
+        workload.PODS_READY: (False, _NOT_READY),
+    }
+    status = {"admission": None, **_conditions(evicted, changes, now)}
+    if admitted := evicted.condition(workload.ADMITTED):
+        # Kueue holds the total of all admissions against maximumExecutionTimeSeconds.
+        ran = max(0, now - times.parse_instant(admitted.last_transition_time)) // times.SECOND
+        if evicted.api_version == _OLD_VERSION:
+            before = evicted.status.accumulated_past_exexcution_time_seconds
+            status["accumulatedPastExexcutionTimeSeconds"] = before + ran
+        else:
+            before = evicted.status.accumulated_past_execution_time_seconds
+            status["accumulatedPastExecutionTimeSeconds"] = before + ran
+    return status
+
+
+def pods_ready(own: Workload, ready: bool, now: int) -> Body:
+    return _conditions(own, {workload.PODS_READY: (ready, _READY if ready else _NOT_READY)}, now)
+
+
+def finished(own: Workload, verdict: Verdict, now: int) -> Body:
+    return _conditions(own, {workload.FINISHED: (True, verdict)}, now)
+
+
+def reclaimable(counts: dict[str, int]) -> Body:
+    return {"reclaimablePods": [{"name": key, "count": count} for key, count in counts.items()]}
+
+
+def _conditions(own: Workload, changes: dict[str, tuple[bool, Verdict]], now: int) -> Body:
+    """The whole list, since a merge patch replaces it."""
+    conditions = {condition.type: condition for condition in own.status.conditions}
+    stamp = times.format_second(times.to_datetime(now))
+    for kind, (holds, verdict) in changes.items():
+        same = own.condition(kind, str(holds))
+        conditions[kind] = Condition(
+            type=kind,
+            status=str(holds),
+            reason=verdict.reason,
+            message=verdict.message,
+            last_transition_time=same.last_transition_time if same else stamp,
+            observed_generation=own.metadata.generation,
+        )
+    return {"conditions": msgspec.to_builtins(list(conditions.values()))}
