@@ -17,6 +17,11 @@ _MAX_POD_BYTES = 1536 << 10
 
 def problems(run: PodRun, settings: Settings) -> list[str]:
     """Each starts with the path of its field."""
+    return [*_of_identity(run, settings), *problems_of_writing(run, settings)]
+
+
+def problems_of_writing(run: PodRun, settings: Settings) -> list[str]:
+    """Leaves out who may create the pods, which a user's own settings need not say."""
     try:
         checking.convert(msgspec.to_builtins(run.spec), podrun.Spec)
     except checking.Invalid as invalid:
@@ -25,6 +30,14 @@ def problems(run: PodRun, settings: Settings) -> list[str]:
     for position, stage in enumerate(run.spec.stages):
         found += _under(f"spec.stages[{position}]", _of_stage(run, stage, settings))
     return found[:_MAX_PROBLEMS]
+
+
+def _of_identity(run: PodRun, settings: Settings) -> Iterator[str]:
+    launcher = settings.launcher
+    if run.spec.create_as and not launcher.impersonate:
+        yield "spec.createAs: impersonation is off: the setting launcher.impersonate turns it on"
+    if launcher.remote.enabled and not (run.spec.create_as or launcher.trust_authors):
+        yield "spec.createAs: missing: pods in the remote cluster must be created as their author"
 
 
 def _of_run(run: PodRun, settings: Settings) -> Iterator[str]:
@@ -43,8 +56,6 @@ def _of_run(run: PodRun, settings: Settings) -> Iterator[str]:
     yield from _keyed("metadata.labels", names.label_problems(about.labels))
     yield from _keyed("metadata.annotations", names.annotation_problems(about.annotations))
     yield from _keyed("spec.env", names.variable_problems(spec.env))
-    if spec.create_as and not settings.launcher.impersonate:
-        yield "spec.createAs: impersonation is off: the setting launcher.impersonate turns it on"
     if spec.create_as and not "".join((spec.create_as.user, *spec.create_as.groups)).isprintable():
         yield "spec.createAs: a user or group holds a character that cannot be printed"
     if spec.abort and not spec.abort.patch:

@@ -64,7 +64,10 @@ class PodDefaults(Section, frozen=True):
                 raise BadValue(problem, section, key)
 
     def namespace_for(self, own: str) -> str:
-        return _NAMESPACE.sub(lambda _: own, self.namespace) or own
+        return own.join(self.namespace_parts())
+
+    def namespace_parts(self) -> list[str]:
+        return _NAMESPACE.split(self.namespace) if self.namespace else ["", ""]
 
 
 class IngressDefaults(Section, frozen=True):
@@ -86,6 +89,7 @@ class LauncherSettings(Section, frozen=True):
     finalizer: bool = True
     delete_pods: bool = False
     impersonate: bool = False
+    trust_authors: bool = False
     remote: RemoteCluster = RemoteCluster()
     resources: PlatformResources = PlatformResources()
     pods: PodDefaults = PodDefaults()
