@@ -16,10 +16,10 @@ from typing import Protocol
 import msgspec
 
 from podwire.backoff import Backoff
-from podwire.consumers.actions import Handover, Task
+from podwire.consumers.actions import Handover, Task, verify_cluster
 from podwire.consumers.tracking.context import Outcome, View
 from podwire.consumers.tracking.state import Action, entry_id
-from podwire.errors import BadInput, PodwireError
+from podwire.errors import PodwireError
 from podwire.schemas import log
 
 logger = logging.getLogger(__name__)
@@ -96,8 +96,7 @@ class Pool:
                 if action is None:
                     self._withdraw(name)
                     continue
-                if cluster_uid and self._cluster_uid and cluster_uid != self._cluster_uid:
-                    raise BadInput("this consumer is connected to another cluster than its log")
+                verify_cluster(cluster_uid, self._cluster_uid)
                 run = self._runs.get(action.key) or _Run(action.key)
                 self._runs[run.key] = self._run_of_task[name] = run
                 copy = msgspec.structs.replace(action)

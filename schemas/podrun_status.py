@@ -9,6 +9,12 @@ import msgspec
 
 Phase = Literal["Pending", "Queued", "Running", "Suspended", "Succeeded", "Failed", "Cancelled"]
 
+# True once the launcher has checked the run and its author.
+ACCEPTED = "Accepted"
+# Whether Kueue has admitted it, and if not, why. The admission consumer writes it.
+ADMITTED = "Admitted"
+# True while the API server refuses its pods.
+WAITING = "Waiting"
 # True from before the first pod is created until every pod has stopped.
 ACTIVE = "Active"
 # True from before pods are stopped for a suspension or a lost admission, until they may start.

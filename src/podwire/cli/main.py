@@ -8,6 +8,7 @@ import click
 
 from podwire.cli import (
     debug_commands,
+    launcher_commands,
     podrun_commands,
     read_commands,
     recovery_commands,
@@ -33,6 +34,7 @@ for _module in (
     read_commands,
     debug_commands,
     podrun_commands,
+    launcher_commands,
     web_commands,
     site_commands,
     recovery_commands,

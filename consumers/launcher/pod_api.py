@@ -1,0 +1,126 @@
+"""The launcher's requests for pods, Services and Ingresses, within its pool and its rate limit."""
+
+import concurrent.futures
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from podwire.consumers.launcher.live_pods import LivePod
+from podwire.kube import listing, resources
+from podwire.kube.api import Api, ApiError
+from podwire.schemas import podrun
+from podwire.settings.launcher import LauncherSettings
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_KINDS = {"Pod": resources.PODS, "Service": resources.SERVICES, "Ingress": resources.INGRESSES}
+_STRATEGIC = {"Content-Type": "application/strategic-merge-patch+json"}
+
+
+class _Named(msgspec.Struct):
+    metadata: podrun.Metadata
+
+
+_decode_named = msgspec.json.Decoder(_Named).decode
+
+
+class RateLimit:
+    """Allows a second's worth at once."""
+
+    def __init__(self, per_second: int) -> None:
+        self._interval, self._next, self._lock = 1 / per_second, 0.0, threading.Lock()
+
+    def wait(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._next = max(self._next, now - 1) + self._interval
+            delay = self._next - now
+        if delay > 0:
+            time.sleep(delay)
+
+
+class PodApi:
+    def __init__(self, api: Api, settings: LauncherSettings) -> None:
+        self._api = api
+        self._limit = RateLimit(settings.writes_per_second)
+        self._workers = concurrent.futures.ThreadPoolExecutor(settings.workers)
+
+    def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """All have ended when it returns or raises, so that no write outlives its pass."""
+        futures = [self._workers.submit(work, item) for item in items]
+        concurrent.futures.wait(futures)
+        return [future.result() for future in futures]
+
+    def held(self, namespace: str, run_uid: str | None) -> Iterator[LivePod]:
+        """With no UID, those of every run."""
+        selector = podrun.HELD_LABEL if run_uid is None else f"{podrun.HELD_LABEL}={run_uid}"
+        return listing.items(self._api, resources.PODS.path(namespace), LivePod, selector)
+
+    def pod(self, namespace: str, name: str) -> LivePod | None:
+        found = self._api.get(resources.PODS, namespace, name)
+        return msgspec.json.decode(found, type=LivePod) if found else None
+
+    def metadata(self, kind: str, namespace: str, name: str) -> podrun.Metadata | None:
+        found = self._api.get(_KINDS[kind], namespace, name)
+        return _decode_named(found).metadata if found else None
+
+    def create(self, item: dict[str, Any], user: podrun.Identity | None, *, dry_run: bool) -> str:
+        """Returns its UID. A misspelt field is refused, where the default is to drop it."""
+        path = _KINDS[item["kind"]].path(item["metadata"]["namespace"])
+        query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+        return _decode_named(self._write("POST", path, item, query=query, user=user)).metadata.uid
+
+    def patch(
+        self, namespace: str, pod: LivePod, patch: dict[str, Any], user: podrun.Identity | None
+    ) -> None:
+        """A UID cannot change, so naming it keeps the patch off a later pod of that name."""
+        body = patch | {"metadata": {**patch.get("metadata", {}), "uid": pod.metadata.uid}}
+        with _unless_gone():
+            path = resources.PODS.path(namespace, pod.name)
+            self._write("PATCH", path, body, headers=_STRATEGIC, user=user)
+
+    def release(self, namespace: str, pod: LivePod) -> None:
+        """Others' finalizers stay."""
+        metadata: dict[str, Any] = {"labels": {podrun.HELD_LABEL: None}}
+        if podrun.FINALIZER in pod.metadata.finalizers:
+            metadata["$deleteFromPrimitiveList/finalizers"] = [podrun.FINALIZER]
+        self.patch(namespace, pod, {"metadata": metadata}, None)
+
+    def delete(self, kind: str, namespace: str, name: str, uid: str) -> None:
+        with _unless_gone(409):
+            self._write(
+                "DELETE", _KINDS[kind].path(namespace, name), {"preconditions": {"uid": uid}}
+            )
+
+    def delete_all(self, kind: str, namespace: str, run_uid: str) -> None:
+        query = {"labelSelector": f"{podrun.UID_LABEL}={run_uid}"}
+        self._write("DELETE", _KINDS[kind].path(namespace), None, query=query)
+
+    def _write(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        *,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        user: podrun.Identity | None = None,
+    ) -> bytes:
+        self._limit.wait()
+        sent: dict[str, str | Sequence[str]] = {**(headers or {})}
+        if user:
+            sent |= {"Impersonate-User": user.user, "Impersonate-Group": user.groups}
+        return self._api.request(method, path, query=query, body=body, headers=sent)
+
+
+@contextlib.contextmanager
+def _unless_gone(*also: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in (404, 410, *also):
+            raise

@@ -1,0 +1,71 @@
+"""Wakes the launcher, and keeps each pod's verdict until the launcher has recorded it."""
+
+import msgspec
+
+from podwire import rules
+from podwire.consumers import reconciling
+from podwire.consumers.tracking.context import Sighting
+from podwire.consumers.tracking.state import Verdict, entry_id
+from podwire.schemas import log, status
+
+
+class Judged(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """What the failure rules made of one pod."""
+
+    run_uid: str
+    pod: str
+    pod_uid: str = ""
+    phase: status.StagePhase
+    failure: status.Failure | None = None
+    time: int = 0
+    # What the pod looked like. `Stuck` holds only while the live pod still does.
+    pod_phase: str = ""
+    waiting: list[str] = []
+
+
+def vanished(run_uid: str, pod: str) -> Judged:
+    """For a pod that came and went unseen, of which the log will never say anything."""
+    rule = rules.BY_NAME["vanished"]
+    message = "the pod is gone, and the watcher never reported how it ended"
+    failure = status.Failure(
+        code=rule.code, rule=rule.name, retryable=rule.retryable, blame=rule.blame, message=message
+    )
+    return Judged(run_uid=run_uid, pod=pod, phase="Unknown", failure=failure)
+
+
+class LauncherView(reconciling.WakingView):
+    name = "launcher"
+
+    def pod_seen(self, sighting: Sighting) -> None:
+        if sighting.subject.profile.name != reconciling.PROFILE:
+            return
+        if sighting.verdict.phase == "Stuck":
+            self._keep(sighting)
+        self.wake(sighting.attempt.key)
+
+    def stage_changed(self, sighting: Sighting, before: Verdict | None) -> None:
+        if sighting.subject.profile.name != reconciling.PROFILE:
+            return
+        if sighting.verdict.phase in ("Pending", "Running"):
+            if before:
+                self.context.state.actions.drop(entry_id(self.name, sighting.id))
+        else:
+            self._keep(sighting)
+
+    def _keep(self, sighting: Sighting) -> None:
+        pod, verdict = sighting.subject.pod, sighting.verdict
+        judged = Judged(
+            run_uid=sighting.attempt.owner_uid,
+            pod=pod.name,
+            pod_uid=pod.uid,
+            phase=verdict.phase,
+            failure=verdict.failure,
+            time=self.context.now,
+            pod_phase=pod.phase,
+            waiting=_waiting(pod),
+        )
+        self.store(sighting.id, sighting.attempt.key, "verdict", judged)
+
+
+def _waiting(pod: log.Pod) -> list[str]:
+    return sorted(container.name for container in pod.containers if container.state == "waiting")
