@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from podwire.queries import RunFilter
     from podwire.settings.model import Settings
 
-Topic = Literal["bus", "cluster", "runs"]
+Topic = Literal["bus", "cluster", "runs", "podruns"]
+_EVERY: set[Topic] = {"bus", "cluster", "runs", "podruns"}
 
 # Flags, their setting, the commands whose help shows them, and what click needs besides.
 _SHARED: list[tuple[str, str, set[Topic], dict[str, Any]]] = [
-    ("-n --namespace", "watcher.namespaces", {"cluster", "runs"},
+    ("-n --namespace", "watcher.namespaces", {"cluster", "runs", "podruns"},
      {"multiple": True, "help": "Only this namespace; may be repeated."}),
     ("-A --all-namespaces", "", {"cluster", "runs"},
      {"is_flag": True, "help": "Every namespace, whatever the settings say."}),
@@ -31,8 +32,9 @@ _SHARED: list[tuple[str, str, set[Topic], dict[str, Any]]] = [
     ("--engine", "", {"runs"}, {"help": "Only this engine's runs."}),
     ("--all-pods", "watcher.all_pods", {"cluster"},
      {"is_flag": True, "help": "Also watch pods that no engine claims."}),
-    ("--kubeconfig", "kubeconfig", {"cluster"}, {"metavar": "FILE", "help": "As for kubectl."}),
-    ("--context", "context", {"cluster"}, {"help": "As for kubectl."}),
+    ("--kubeconfig", "kubeconfig", {"cluster", "podruns"},
+     {"metavar": "FILE", "help": "As for kubectl."}),
+    ("--context", "context", {"cluster", "podruns"}, {"help": "As for kubectl."}),
     ("--cluster-name", "cluster", {"cluster", "runs"}, {"help": "The cluster's name in keys."}),
     ("-b --brokers", "bus.brokers", {"bus"},
      {"metavar": "HOST:PORT", "help": "Kafka brokers. Without them, the embedded bus is used."}),
@@ -42,8 +44,8 @@ _SHARED: list[tuple[str, str, set[Topic], dict[str, Any]]] = [
      {"metavar": "FILE", "help": "A file of librdkafka properties."}),
     ("--prefix", "bus.prefix", {"bus"}, {"help": "Of topics and groups.  [default: podwire.]"}),
     ("--data-dir", "bus.data_dir", {"bus"}, {"metavar": "DIR", "help": "Of the embedded bus."}),
-    ("--config", "", {"bus", "cluster", "runs"}, {"metavar": "FILE", "help": "The settings."}),
-    ("-v --verbose", "", {"bus", "cluster", "runs"}, {"is_flag": True, "help": "Log more."}),
+    ("--config", "", _EVERY, {"metavar": "FILE", "help": "The settings."}),
+    ("-v --verbose", "", _EVERY, {"is_flag": True, "help": "Log more."}),
 ]  # fmt: skip
 _KAFKA_FLAGS = ("brokers", "property", "properties_file")
 
@@ -56,6 +58,7 @@ class Invocation:
         if flags["verbose"]:
             logging.getLogger("podwire").setLevel(logging.DEBUG)
         self.settings = self.settings_from(flags["config"], os.environ)
+        terminal.redact(self.settings.security.redact)
 
     def settings_from(
         self, file: str | None, environment: Mapping[str, str] | None = None
@@ -92,6 +95,13 @@ class Invocation:
 
         return Api(self.settings.kubeconfig, self.settings.context)
 
+    def namespace(self) -> str:
+        """For commands that work in one namespace: the one that `-n` gives, if any."""
+        given = self.settings.watcher.namespaces if self._flags["namespace"] else []
+        if len(set(given)) > 1 or self._flags["all_namespaces"] or self._flags["selector"]:
+            raise BadInput("this command works in one namespace: give -n once, and no -A or -l")
+        return given[0] if given else ""
+
     def run_filter(self, run: str | None, *, by_labels: bool = True) -> RunFilter:
         """The watcher's own selector is for pods, so only `-l` filters runs."""
         from podwire.queries import RunFilter
@@ -123,6 +133,8 @@ def command(*topics: Topic) -> Callable[[Callable[..., int | None]], click.Comma
         built = click.command()(invoke)
         for names, _, shown_for, details in _SHARED:
             hidden = shown_for.isdisjoint(topics)
+            if "podruns" in topics and names.startswith("-n "):
+                details = {**details, "help": "The PodRun's namespace."}
             built.params.append(click.Option(names.split(), hidden=hidden, **details))
         return built
 

@@ -1,9 +1,10 @@
-"""Reads podwire's status from Python. `docs/subscribing.md` is the manual."""
+"""Reads podwire's status, and submits runs, from Python. `docs/subscribing.md` is the manual."""
 
 from podwire.client._asyncio import AsyncClient, AsyncSubscription
 from podwire.client._client import Client
 from podwire.client._subscription import Subscription
 from podwire.errors import BadInput, PodwireError, TimedOut, Unreachable
+from podwire.schemas.podrun import PodRun
 from podwire.schemas.status import (
     Cleanup,
     Completion,
@@ -21,6 +22,7 @@ __all__ = [
     "Client",
     "Completion",
     "Failure",
+    "PodRun",
     "PodwireError",
     "StageFailure",
     "StageStatus",

@@ -11,8 +11,10 @@ from typing import Any, Generic, Self, TypeVar, Unpack, cast
 from podwire.bus.base import Bus, Stopping
 from podwire.client._client import Client
 from podwire.client._options import Connection, Filters
+from podwire.client._podruns import Manifest
 from podwire.client._subscription import R, Subscription, giving_up
 from podwire.errors import BadInput
+from podwire.schemas.podrun import PodRun
 from podwire.schemas.status import StageStatus, WorkflowStatus
 
 T = TypeVar("T")
@@ -116,6 +118,27 @@ class AsyncClient:
             lambda client: client.wait(run, timeout=timeout, since=since, **filters)
         )
 
+    async def submit(
+        self,
+        podrun: Manifest,
+        *,
+        namespace: str = "",
+        wait: bool = False,
+        timeout: float | None = None,
+    ) -> PodRun:
+        """Creates a PodRun from a mapping or a file. Cancelling the wait leaves it running."""
+        return await self._call(
+            lambda client: client.submit(podrun, namespace=namespace, wait=wait, timeout=timeout)
+        )
+
+    async def dry_run(self, podrun: Manifest, *, namespace: str = "") -> list[dict[str, Any]]:
+        """The objects that every first attempt would create. It needs no cluster."""
+        return await self._call(lambda client: client.dry_run(podrun, namespace=namespace))
+
+    async def cancel(self, run: str, *, namespace: str = "") -> PodRun:
+        """Asks for the PodRun of that name to be stopped, unless it has ended."""
+        return await self._call(lambda client: client.cancel(run, namespace=namespace))
+
     async def _call(self, call: Callable[[Client], T]) -> T:
         # In the loop's own small pool, a few long waits would hold up every other call.
         thread, cancelled = ThreadPoolExecutor(1, "podwire"), threading.Event()
@@ -129,10 +152,10 @@ class AsyncClient:
 
 class _CancellableClient(Client):
     def __init__(self, shared: Client, cancelled: threading.Event) -> None:
-        self._shared, self._cancelled = shared, cancelled
+        self._shared, self._podruns, self._stop = shared, shared._podruns, cancelled
 
     def _bus(self) -> Bus:
-        return cast("Bus", _Cancellable(self._shared._bus(), self._cancelled))
+        return cast("Bus", _Cancellable(self._shared._bus(), self._stop))
 
 
 class _Cancellable:

@@ -3,16 +3,18 @@
 import re
 import threading
 from datetime import datetime
-from typing import Unpack
+from typing import Any, Unpack
 
 from podwire import bus as buses
 from podwire import queries
 from podwire.bus.base import Bus
-from podwire.client import _options, _sources
+from podwire.client import _options, _podruns, _sources
 from podwire.client._options import Connection, Filters
+from podwire.client._podruns import Manifest
 from podwire.client._subscription import R, Subscription
 from podwire.errors import BadInput
 from podwire.schemas import topics
+from podwire.schemas.podrun import PodRun
 from podwire.schemas.status import StageStatus, WorkflowStatus
 
 _GROUP = re.compile(r"[A-Za-z0-9._-]{1,100}")
@@ -25,7 +27,9 @@ class Client:
     """
 
     def __init__(self, **connection: Unpack[Connection]) -> None:
-        self._settings = _options.bus_settings(connection)
+        self._settings = _options.settings(connection)
+        self._podruns = _podruns.PodRuns(self._settings)
+        self._stop = threading.Event()
         self._connected: Bus | None = None
         self._connecting = threading.Lock()
 
@@ -88,8 +92,27 @@ class Client:
         wanted = _options.one_run(run, filters)
         return queries.wait_for_ending(self._bus(), wanted, timeout, _options.instant(since))[1]
 
+    def submit(
+        self,
+        podrun: Manifest,
+        *,
+        namespace: str = "",
+        wait: bool = False,
+        timeout: float | None = None,
+    ) -> PodRun:
+        """Creates a PodRun from a mapping or a file. With `wait`, gives it as it has ended."""
+        return self._podruns.submit(podrun, namespace, wait, timeout, self._stop)
+
+    def dry_run(self, podrun: Manifest, *, namespace: str = "") -> list[dict[str, Any]]:
+        """The objects that every first attempt would create. It needs no cluster."""
+        return self._podruns.dry_run(podrun, namespace)
+
+    def cancel(self, run: str, *, namespace: str = "") -> PodRun:
+        """Asks for the PodRun of that name to be stopped, unless it has ended."""
+        return self._podruns.cancel(run, namespace)
+
     def _bus(self) -> Bus:
         with self._connecting:
             if self._connected is None:
-                self._connected = buses.connect(self._settings)
+                self._connected = buses.connect(self._settings.bus)
             return self._connected

@@ -9,7 +9,7 @@ from podwire import queries, times
 from podwire.errors import BadInput
 from podwire.settings import loading
 from podwire.settings.checking import Path
-from podwire.settings.model import BusSettings
+from podwire.settings.model import Settings
 from podwire.settings.values import Selector
 
 
@@ -19,6 +19,8 @@ class Connection(TypedDict, total=False):
     properties: Mapping[str, str | int | bool]
     data_dir: str | os.PathLike[str]
     prefix: str
+    kubeconfig: str | os.PathLike[str]
+    context: str
 
 
 class Filters(TypedDict, total=False):
@@ -28,7 +30,7 @@ class Filters(TypedDict, total=False):
     labels: str
 
 
-def bus_settings(connection: Connection) -> BusSettings:
+def settings(connection: Connection) -> Settings:
     """An argument beats a PODWIRE_* variable, which beats the settings file."""
     _refuse_unknown(connection, Connection.__optional_keys__)
     given = {
@@ -41,8 +43,10 @@ def bus_settings(connection: Connection) -> BusSettings:
         ("bus", "properties", name): ("properties", value)
         for name, value in (connection.get("properties") or {}).items()
     }
-    flags |= {("bus", name): (name, value) for name, value in given.items() if name != "properties"}
-    return loading.load(str(config) if config else None, os.environ, flags).bus
+    for name, value in given.items():
+        if name != "properties":
+            flags[(name,) if name in ("kubeconfig", "context") else ("bus", name)] = (name, value)
+    return loading.load(str(config) if config else None, os.environ, flags)
 
 
 def run_filter(run: str, filters: Filters) -> queries.RunFilter:

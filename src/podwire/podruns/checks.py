@@ -1,6 +1,7 @@
 """What is wrong with a PodRun, as far as can be told without an API server."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
@@ -58,8 +59,8 @@ def _of_run(run: PodRun, settings: Settings) -> Iterator[str]:
     yield from _keyed("spec.env", names.variable_problems(spec.env))
     if spec.create_as and not "".join((spec.create_as.user, *spec.create_as.groups)).isprintable():
         yield "spec.createAs: a user or group holds a character that cannot be printed"
-    if spec.abort and not spec.abort.patch:
-        yield "spec.abort.patch: an empty patch stops nothing"
+    if spec.abort:
+        yield from _of_patch(spec.abort.patch, "spec.abort.patch")
     stage_names = [stage.name for stage in spec.stages]
     for position, name in enumerate(stage_names):
         if name in stage_names[:position]:
@@ -71,6 +72,21 @@ def _of_run(run: PodRun, settings: Settings) -> Iterator[str]:
     if listed > podrun.MAX_LISTED_INDEXES:
         limit = f"the limit is {podrun.MAX_LISTED_INDEXES:,}"
         yield f"spec.stages: {listed:,} indexes are listed one by one, and {limit}"
+
+
+def _of_patch(patch: dict[str, Any], path: str) -> Iterator[str]:
+    """It may not change what a template may not set, or the launcher would lose the pod."""
+    allowed = "a patch may change only the spec, and labels and annotations that are not podwire's"
+    if not patch:
+        yield f"{path}: an empty patch stops nothing"
+    for key, value in patch.items():
+        if key not in ("metadata", "spec") or not isinstance(value, dict):
+            yield f"{path}.{key[:80]}: {allowed}"
+        elif key == "metadata":
+            for kind, entries in value.items():
+                is_map = kind in ("labels", "annotations") and isinstance(entries, dict)
+                if not is_map or any(name.startswith(("podwire.dev/", "$")) for name in entries):
+                    yield f"{path}.metadata.{kind[:80]}: {allowed}"
 
 
 def _of_stage(run: PodRun, stage: Stage, settings: Settings) -> Iterator[str]:

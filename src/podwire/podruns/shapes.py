@@ -2,12 +2,14 @@
 
 import difflib
 import functools
+import re
 from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
 import orjson
 
+from podwire.podruns.documents import Bare
 from podwire.schemas import names, quantities
 
 _PLAIN: dict[str, tuple[tuple[type, ...], str]] = {
@@ -16,6 +18,31 @@ _PLAIN: dict[str, tuple[tuple[type, ...], str]] = {
     "float": ((int, float), "a number"),
     "bool": ((bool,), "true or false"),
 }
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
+_OCTAL = re.compile(r"0o?[0-7]{1,11}")
+_FRACTIONAL = re.compile(r"-?[0-9]{1,17}\.[0-9]{1,17}")
+
+
+def typed(value: Any, kind: str) -> Any:
+    """Gives each unquoted scalar the type of its field, so `args: [010, no]` stays text."""
+    if isinstance(value, list):
+        return [typed(item, kind[1:] if kind.startswith("[") else "any") for item in value]
+    if isinstance(value, dict):
+        inner = "str" if kind == "quantities" else kind[1:] if kind.startswith("{") else "any"
+        known = _fields().get(kind, {})
+        return {key: typed(item, known.get(key, inner)) for key, item in value.items()}
+    return _scalar(str(value), kind) if isinstance(value, Bare) else value
+
+
+def _scalar(text: str, kind: str) -> Any:
+    if kind == "bool" or (kind == "any" and text in ("true", "false")):
+        return _SWITCHES.get(text.lower(), text)
+    if kind == "int" and _OCTAL.fullmatch(text):  # File modes are written so.
+        return int(text, 8)
+    if kind != "str" and _WHOLE.fullmatch(text):
+        return int(text)
+    return float(text) if kind != "str" and _FRACTIONAL.fullmatch(text) else text
 
 
 def problems(value: Any, kind: str, path: str) -> Iterator[str]:
