@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import ssl
 import tempfile
 from contextlib import ExitStack, closing
@@ -11,7 +12,7 @@ from typing import Any, Self
 
 from tests.servers import backend, conda, process, program
 from tests.servers.errors import ApiError
-from tests.servers.ports import LOOPBACK, connect, free_ports
+from tests.servers.ports import LOOPBACK, connect, free_ports, lasting_ports
 
 CONDA_ENVIRONMENT = "kubernetes-1.34"
 CONDA_SPECS = ["kubernetes-server 1.34.*", "etcd >=3.4"]
@@ -30,12 +31,14 @@ class ApiServer:
     ca_file: Path
     kubeconfig: Path
 
-    def __init__(self) -> None:
+    def __init__(self, *, native: bool = False) -> None:
+        self._native = native
         self.token = secrets.token_hex(16)
         self.limited_token = secrets.token_hex(16)
 
     def __enter__(self) -> Self:
-        start = self._start_containers if backend.use_docker() else self._start_native
+        in_docker = not self._native and backend.use_docker()
+        start = self._start_containers if in_docker else self._start_native
         with ExitStack() as stack:
             self._directory = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="podwire-api-server-"))
@@ -81,17 +84,35 @@ class ApiServer:
         self._server.restart()
         program.await_ready("kube-apiserver", self._server, self._probe)
 
+    def back_up(self) -> None:
+        """Take the snapshot of etcd that `restore` goes back to. Only for a native server."""
+        save = ["snapshot", "save", self._directory / "snapshot", f"--endpoints={self._etcd_url}"]
+        process.run("saving etcd", [self._programs / "etcdctl", *save])
+
+    def restore(self) -> None:
+        """Objects and resourceVersions go back to what they were in the snapshot."""
+        self._server.kill()
+        self._etcd.kill()
+        data = self._directory / "etcd"
+        shutil.rmtree(data)
+        tool = shutil.which("etcdutl", path=self._programs) or self._programs / "etcdctl"
+        restore = ["snapshot", "restore", self._directory / "snapshot", f"--data-dir={data}"]
+        process.run("restoring etcd", [tool, *restore])
+        self._etcd.start()
+        self._server.start()
+        program.await_ready("kube-apiserver", self._server, self._probe)
+
     def _start_native(self, stack: ExitStack) -> program.Program:
-        programs = conda.environment(CONDA_ENVIRONMENT, CONDA_SPECS) / "bin"
-        self._port, client_port, peer_port = free_ports(3)
-        etcd_url = f"http://{LOOPBACK}:{client_port}"
+        self._programs = programs = conda.environment(CONDA_ENVIRONMENT, CONDA_SPECS) / "bin"
+        self._port, client_port, peer_port = lasting_ports(3)
+        self._etcd_url = etcd_url = f"http://{LOOPBACK}:{client_port}"
         etcd_command = [
             programs / "etcd",
             *_etcd_flags(self._directory / "etcd", listen=etcd_url, advertise=etcd_url),
             f"--listen-peer-urls=http://{LOOPBACK}:{peer_port}",
         ]
-        etcd = stack.enter_context(process.Process(etcd_command))
-        program.await_ready("etcd", etcd, lambda: connect(LOOPBACK, client_port))
+        self._etcd = stack.enter_context(process.Process(etcd_command))
+        program.await_ready("etcd", self._etcd, lambda: connect(LOOPBACK, client_port))
         self._server_files = self._directory
         (self._server_files / "tokens.csv").write_text(self._tokens())
         command = [programs / "kube-apiserver", *self._flags(LOOPBACK, etcd_url)]

@@ -79,18 +79,10 @@ class Kafka:
         }
 
     def _start_native(self, stack: ExitStack) -> program.Program:
-        jars = java.jars(f"kafka-{VERSION}", ARTIFACTS)
-        jvm = [java.home() / "bin" / "java", HEAP, *QUICK_START, "-cp", jars / "*"]
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="podwire-kafka-")))
-        settings = self._configure(self._host) | {"log.dirs": str(directory / "data")}
+        settings = self._configure(self._host)
         self._require_free_address()
-        properties = directory / "server.properties"
-        properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        process.run(
-            "formatting Kafka's storage",
-            [*jvm, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", properties],
-        )
-        return stack.enter_context(process.Process([*jvm, "kafka.Kafka", properties]))
+        return stack.enter_context(native_broker(directory, settings))
 
     def _start_container(self, stack: ExitStack) -> program.Program:
         from tests.servers.container import Container  # slow to import
@@ -113,3 +105,17 @@ class Kafka:
         admin = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
         if not admin.list_topics(timeout=2).brokers:
             raise ServerError("the broker has not registered")
+
+
+def native_broker(directory: Path, settings: dict[str, str], heap: str = HEAP) -> process.Process:
+    """Formats a broker's storage in `directory`. The broker starts when it is entered."""
+    jars = java.jars(f"kafka-{VERSION}", ARTIFACTS)
+    jvm = [java.home() / "bin" / "java", heap, *QUICK_START, "-cp", jars / "*"]
+    settings = settings | {"log.dirs": str(directory / "data")}
+    properties = directory / "server.properties"
+    properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    process.run(
+        "formatting Kafka's storage",
+        [*jvm, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", properties],
+    )
+    return process.Process([*jvm, "kafka.Kafka", properties])

@@ -1,5 +1,6 @@
+import random
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 LOOPBACK = "127.0.0.1"
 
@@ -9,6 +10,16 @@ def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
         return [held.getsockname()[1] for held in sockets]
+
+
+def lasting_ports(count: int) -> list[int]:
+    """Free ports below those that the kernel hands out, so none is taken during a restart."""
+    ports: set[int] = set()
+    while len(ports) < count:
+        port = random.SystemRandom().randrange(20_000, 30_000)
+        with suppress(OSError), socket.create_server((LOOPBACK, port)):
+            ports.add(port)
+    return list(ports)
 
 
 def connect(host: str, port: int) -> None:

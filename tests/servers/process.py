@@ -22,16 +22,16 @@ class Process:
     def __enter__(self) -> Self:
         # Appending keeps the program's writes in place while `output` moves the shared offset.
         self._log = tempfile.TemporaryFile("a+b")
-        self._start()
+        self.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._kill()
+        self.kill()
         self._log.close()
 
     def restart(self) -> None:
-        self._kill()
-        self._start()
+        self.kill()
+        self.start()
 
     def wait(self) -> int:
         return self._supervisor.wait()
@@ -46,7 +46,7 @@ class Process:
     def read_file(self, path: Path) -> bytes:
         return path.read_bytes()
 
-    def _start(self) -> None:
+    def start(self) -> None:
         self._supervisor = subprocess.Popen(
             [sys.executable, "-I", "-S", SUPERVISOR, *self._command],
             env=self._environment,
@@ -56,10 +56,11 @@ class Process:
             start_new_session=True,  # a signal to our process group must not take the supervisor
         )
 
-    def _kill(self) -> None:
+    def kill(self) -> None:
         # Closing the pipe is not enough: a forked worker may hold a copy of it.
         self._supervisor.terminate()
-        self._supervisor.communicate()
+        with self._supervisor:
+            pass
 
 
 def run(

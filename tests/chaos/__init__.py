@@ -1,0 +1,1 @@
+"""The fault harness. docs/guarantees.md describes it; run it with `python -m tests.chaos`."""

@@ -1,0 +1,95 @@
+"""python -m tests.chaos: exits 0 if nothing was found, and 1 otherwise."""
+
+import argparse
+import functools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.chaos import breakages, faults
+from tests.chaos.trial import Plan, Trial
+from tests.servers import ServerError
+
+_IN_NAMESPACE = "CHAOS_HAS_OWN_MOUNTS"
+say = functools.partial(print, flush=True)
+
+
+def main():
+    arguments = _parser().parse_args()
+    on_kafka = arguments.bus == "kafka"
+    known = faults.catalogue(on_kafka)
+    if arguments.list:
+        return say("\n".join(known))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, to stop the servers.
+    plan = _plan(arguments, on_kafka)
+    if unknown := [name for name in plan.only if name not in known]:
+        return f"there is no fault {unknown[0]!r} on this bus: see --list"
+    needs_a_disk = not on_kafka and not arguments.soak and "fill the disk" in (plan.only or known)
+    if needs_a_disk and _IN_NAMESPACE not in os.environ:
+        command = ["unshare", "--map-root-user", "--mount", *sys.orig_argv]
+        os.execvpe(command[0], command, os.environ | {_IN_NAMESPACE: "1"})
+    directory = Path(tempfile.mkdtemp(prefix="podwire-chaos-"))
+    say(f"seed {plan.seed}; the logs are in {directory}")
+    if arguments.soak:
+        from tests.chaos import soak
+
+        passed = soak.run(arguments.soak * 60, plan.seed, arguments.rate or 20, directory, say)
+    else:
+        if needs_a_disk:
+            (disk := directory / "chaos" / "bus").mkdir(parents=True)
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "bus", disk], check=True)
+        passed = _run_trial(plan, directory)
+    if passed:
+        shutil.rmtree(directory, ignore_errors=True)
+    return 0 if passed else 1
+
+
+def _run_trial(plan, directory):
+    trial = Trial(plan, directory, say)
+    findings = trial.run()
+    say("", *(f"{count:>8}  {name}" for name, count in sorted(trial.injected.items())), sep="\n")
+    say("", *findings.lines(), "", sep="\n")
+    if trial.missed:
+        say(f"These took no effect, and are not counted: {', '.join(trial.missed)}.")
+    if plan.breakage:
+        expected = breakages.ALL[plan.breakage].finding
+        verdict = "found" if expected in findings.kinds else "NOT found"
+        say(f"The breakage {plan.breakage} was {verdict}, as {expected!r}.")
+    return not findings.kinds
+
+
+def _plan(arguments, on_kafka):
+    plan = Plan(arguments.seed, faults=220, changes=100_000, rate=90, on_kafka=on_kafka)
+    if arguments.breakage:
+        exposing = breakages.ALL[arguments.breakage].faults
+        plan = Plan(plan.seed, 6, 4000, 90, on_kafka, exposing, arguments.breakage, patience=20)
+    given = {name: getattr(arguments, name) for name in ("faults", "changes", "rate", "only")}
+    return plan._replace(**{name: value for name, value in given.items() if value is not None})
+
+
+def _parser():
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.chaos", description="Run podwire under faults, and check its topics."
+    )
+    add = parser.add_argument
+    add("--seed", type=int, default=1, help="fixes the load, and the faults and their order")
+    add("--bus", choices=["kafka", "embedded"], default="kafka")
+    add("--faults", type=int, metavar="N", help="default: 220")
+    add("--changes", type=int, metavar="N", help="at least this many pod changes; default: 100000")
+    add("--rate", type=float, metavar="N", help="pod changes a second; default: 90")
+    add("--only", action="append", metavar="FAULT", help="inject only this fault; may be repeated")
+    add("--list", action="store_true", help="name the faults, and exit")
+    add("--break", dest="breakage", choices=breakages.ALL, help="break podwire on purpose")
+    add("--soak", type=float, metavar="MINUTES", help="no faults: see whether sizes level off")
+    return parser
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except ServerError as error:
+        sys.exit(str(error))

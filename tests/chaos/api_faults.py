@@ -1,0 +1,207 @@
+"""Faults of the API server and of the way to it. Each returns whether it took effect."""
+
+import contextlib
+import json
+import signal
+import time
+
+from tests import waiting
+from tests.chaos import proxy, world
+from tests.chaos.client import Client
+from tests.chaos.ledger import JOBS, PODS, WORKFLOW_RUNS
+from tests.servers import ApiServer
+
+_WATCHED = (PODS, JOBS, WORKFLOW_RUNS)
+_WORKFLOW_RUNS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/workflowruns.cyclone.dev"
+
+
+def restart(trial, chance):
+    trial.stage.server.restart()
+    return True
+
+
+def restore(trial, chance):
+    """The load waits until the watcher is back: docs/guarantees.md says why."""
+    stage, began = trial.stage, time.time()
+    stage.server.back_up()
+    saved = time.time()
+    time.sleep(chance.uniform(1, 4))
+    with trial.load.paused():
+        stage.server.restore()
+        restored = time.time()
+        trial.load.abandon(trial.ledger.rewind(began, saved, restored))
+        for resource in _WATCHED:
+            _await_stream(trial, resource, patience=180)
+        time.sleep(2)
+    return True
+
+
+def refuse(trial, chance, code):
+    with _refusing(trial, lambda *request: code), _counting(trial, code) as took_effect:
+        trial.stage.proxy.cut()
+        time.sleep(chance.uniform(2, 8))
+    return took_effect()
+
+
+def lose_answers(trial, chance):
+    """Writes are carried out, and then answered with 504."""
+    trial.stage.proxy.loses_answers = True
+    with _counting(trial, 504) as took_effect:
+        time.sleep(chance.uniform(4, 8))
+    trial.stage.proxy.loses_answers = False
+    return took_effect()
+
+
+def expire_in_stream(trial, chance):
+    """Events are withheld for some seconds, so the gap hides something."""
+    resource, seconds = chance.choice([PODS, *_WATCHED]), chance.uniform(2, 6)
+    expired = json.dumps({"type": "ERROR", "object": proxy.status(410)}).encode() + b"\n"
+
+    def spoil(stream, line, until):
+        if time.monotonic() > until:
+            trial.ledger.note_loss(resource)
+            stream.send(expired)
+            stream.cut()
+
+    return _spoil(trial, resource, spoil, seconds)
+
+
+def expire_on_resume(trial, chance):
+    resource, until = chance.choice([PODS, *_WATCHED]), time.monotonic() + chance.uniform(2, 5)
+    told = []
+
+    def answer(method, asked, is_watch):
+        if asked != resource or not is_watch or told:
+            return None
+        if time.monotonic() < until:
+            return 503
+        told.append(True)
+        return 410
+
+    with _refusing(trial, answer), contextlib.suppress(AssertionError):
+        trial.stage.proxy.cut(resource)
+        waiting.until(lambda: told, 45)
+    return bool(told)
+
+
+def write_half_a_line(trial, chance, ending):
+    """With no `ending` the connection breaks there. With one, the stream goes on."""
+    resource = chance.choice([PODS, *_WATCHED])
+
+    def spoil(stream, line, until):
+        stream.send(line[: chance.randrange(2, len(line) - 2)] + ending)
+        stream.spoil = None
+        if ending:
+            trial.ledger.note_loss(resource)
+        else:
+            stream.cut()
+
+    return _spoil(trial, resource, spoil, 0)
+
+
+def stall(trial, chance, resources):
+    """One watch lags behind the others, and then catches up."""
+
+    def spoil(stream, line, until):
+        time.sleep(max(until - time.monotonic(), 0))
+        stream.spoil = None
+        stream.send(line)
+
+    return _spoil(trial, chance.choice(resources), spoil, chance.uniform(8, 15))
+
+
+def silence(trial, chance, resource):
+    """The connection stays open and says nothing, until the watcher gives it up."""
+    if not (stream := _await_stream(trial, resource)):
+        return False
+    stream.spoil = lambda *_: None
+    waiting.until(stream.is_abandoned, 180, lambda: "the watcher still listens to a dead watch")
+    return stream.spoiled.is_set()
+
+
+def expire_token(trial, chance):
+    with _counting(trial, 401) as took_effect:
+        trial.site.expire_token(for_seconds=chance.uniform(2, 6))
+    return took_effect()
+
+
+def withdraw_rights(trial, chance):
+    with _counting(trial, 403) as took_effect:
+        trial.stage.grant_rights(False)
+        time.sleep(0.5)
+        trial.stage.proxy.cut()
+        time.sleep(chance.uniform(5, 12))
+        trial.stage.grant_rights(True)
+    return took_effect()
+
+
+def withdraw_kind(trial, chance):
+    """WorkflowRuns get the 404 of a missing CRD, though they are all still there."""
+    client = trial.stage.client
+    with trial.load.paused():
+        [version] = client.request("GET", _WORKFLOW_RUNS)["spec"]["versions"]
+        for served, seconds in ((False, chance.uniform(10, 15)), (True, 0)):
+            patch = {"spec": {"versions": [version | {"served": served}]}}
+            client.request("PATCH", _WORKFLOW_RUNS, patch)
+            time.sleep(seconds)
+    return True
+
+
+def wrong_cluster(trial, chance, role):
+    """The role is pointed at a cluster whose pods have the same names and no owners."""
+    with ApiServer(native=True) as other, contextlib.ExitStack() as stack:
+        world.prepare(other)
+        client, replica = Client(other), trial.roles.of(role)[0]
+        for one in trial.roles.of(role):
+            stack.enter_context(one.stopped())
+        time.sleep(5)
+        for pod in trial.stage.client.items(PODS)[:300]:
+            del pod["metadata"]["resourceVersion"], pod["metadata"]["uid"]
+            client.create(PODS, pod)
+        before, refusals = client.items(PODS), replica.exits[2]
+        replica.arguments, arguments = (
+            [*replica.arguments[:-1], other.kubeconfig],
+            replica.arguments,
+        )
+        replica.wanted = True
+        with contextlib.suppress(AssertionError):
+            waiting.until(lambda: replica.exits[2] > refusals, 60)
+        with replica.stopped(signal.SIGKILL):
+            replica.arguments = arguments
+        if client.items(PODS) != before:
+            trial.findings.add("wrong deletion", f"{role} changed the pods of another cluster")
+        return replica.exits[2] > refusals
+
+
+def _await_stream(trial, resource, patience=45):
+    with contextlib.suppress(AssertionError):
+        found = waiting.until(lambda: trial.stage.proxy.streams(resource), patience)
+        return max(found, key=lambda stream: stream.opened_at)
+
+
+def _spoil(trial, resource, spoil, seconds):
+    if not (stream := _await_stream(trial, resource)):
+        return False
+    until = time.monotonic() + seconds
+    stream.spoil = lambda stream, line: spoil(stream, line, until)
+    with contextlib.suppress(AssertionError):
+        waiting.until(lambda: stream.ended.is_set() or not stream.spoil, seconds + 20)
+    if stream.spoil:
+        stream.cut()
+    return stream.spoiled.is_set()
+
+
+@contextlib.contextmanager
+def _refusing(trial, answer):
+    trial.stage.proxy.refuse = answer
+    try:
+        yield
+    finally:
+        trial.stage.proxy.refuse = None
+
+
+@contextlib.contextmanager
+def _counting(trial, code):
+    answers = trial.stage.proxy.answers
+    before = answers[code]
+    yield lambda: answers[code] > before

@@ -1,0 +1,100 @@
+"""Tells many stories at once, at a steady rate of pod changes."""
+
+import contextlib
+import heapq
+import itertools
+import random
+import threading
+import time
+
+from tests.chaos import stories
+
+_WORKERS = 6
+_MOST_AT_ONCE = 600
+_SHORT_WAIT = 1.1
+
+
+class Load:
+    def __init__(self, client, book, seed, rate):
+        self._client, self._book, self._seed = client, book, seed
+        self._interval = stories.MEAN_CHANGES / rate
+        self._lock = threading.Condition()
+        self._waiting = []
+        self._numbers, self._order = itertools.count(), itertools.count()
+        self._next_start = time.monotonic()
+        self._busy, self._paused, self._starting, self._closed = 0, False, True, False
+        self._stories = {}
+        self.errors = []
+        for _ in range(_WORKERS):
+            threading.Thread(target=self._work, daemon=True).start()
+
+    def finish(self):
+        """Start no more stories, and tell the others to their ends without lingering."""
+        with self._lock:
+            self._starting = False
+            soon = time.monotonic() + _SHORT_WAIT
+            self._waiting = sorted((min(due, soon), *rest) for due, *rest in self._waiting)
+            while (self._waiting or self._busy) and not self.errors:
+                self._lock.wait(0.1)
+        self.close()
+
+    def close(self):
+        self._closed = True
+
+    @contextlib.contextmanager
+    def paused(self):
+        with self._lock:
+            self._paused = True
+            while self._busy:
+                self._lock.wait(0.1)
+        try:
+            yield
+        finally:
+            self._paused = False
+
+    def abandon(self, runs):
+        """While paused, after a restore of etcd."""
+        wrecked = [self._stories[id(run)] for run in runs]
+        with self._lock:
+            self._waiting = [entry for entry in self._waiting if entry[2] not in wrecked]
+            heapq.heapify(self._waiting)
+            for story in wrecked:
+                self._schedule(0, story, story.wreckage())
+
+    def _work(self):
+        while not self._closed:
+            with self._lock:
+                if (due := self._take()) is None:
+                    self._lock.wait(0.05)
+                    continue
+                self._busy += 1
+            story, steps = due
+            wait = None
+            try:
+                wait = next(steps, None)
+            except Exception as error:
+                self.errors.append(error)
+            with self._lock:
+                self._busy -= 1
+                if wait is not None:
+                    self._schedule(wait, story, steps)
+
+    def _take(self):
+        now = time.monotonic()
+        if self._paused:
+            return None
+        if self._waiting and self._waiting[0][0] <= now:
+            return heapq.heappop(self._waiting)[2:]
+        if self._starting and self._next_start <= now and len(self._waiting) < _MOST_AT_ONCE:
+            self._next_start = max(self._next_start, now - 30) + self._interval
+            number = next(self._numbers)
+            chance = random.Random(f"{self._seed}/run/{number}")
+            [plot] = chance.choices(list(stories.WEIGHTS), stories.WEIGHTS.values())
+            story = stories.Story(f"{plot.__name__}-{number}", chance, self._client, self._book)
+            self._stories[id(story.run)] = story
+            return story, stories.told(plot(story))
+        return None
+
+    def _schedule(self, seconds, story, steps):
+        seconds = seconds if self._starting else min(seconds, _SHORT_WAIT)
+        heapq.heappush(self._waiting, (time.monotonic() + seconds, next(self._order), story, steps))

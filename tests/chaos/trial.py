@@ -1,0 +1,116 @@
+"""One run of the harness: start everything, inject the faults under load, settle, and check."""
+
+import collections
+import contextlib
+import pickle
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from tests.chaos import checker, faults, world
+from tests.chaos.findings import Findings
+from tests.chaos.load import Load
+from tests.chaos.settling import Settling
+from tests.servers.kafka_cluster import KafkaCluster
+
+_TRIES = 3
+
+
+class Plan(NamedTuple):
+    seed: int
+    faults: int
+    changes: int
+    rate: float
+    on_kafka: bool = True
+    only: tuple[str, ...] = ()
+    breakage: str = ""
+    patience: float = 180
+
+
+class Trial:
+    def __init__(self, plan, directory, say=print):
+        self._plan, self._directory, self._say = plan, directory, say
+        self._began = time.monotonic()
+        self.findings = Findings()
+        self.injected, self.missed = collections.Counter(), []
+
+    def say(self, text):
+        self._say(f"{time.strftime('%X')} {time.monotonic() - self._began:5.0f}s  {text}")
+
+    def run(self):
+        with contextlib.ExitStack() as stack:
+            self._start(stack)
+            self._inject_all()
+            while self.ledger.pod_changes < self._plan.changes and not self.load.errors:
+                time.sleep(0.2)
+            self.load.finish()
+            if self.load.errors:
+                raise self.load.errors[0]
+            self.say(f"settling, after {self.ledger.pod_changes} pod changes")
+            published = Settling(self, self._plan.patience).run()
+        (self._directory / "evidence.pickle").write_bytes(pickle.dumps((self.ledger, published)))
+        self.findings.counts["faults that took effect"] = self.injected.total()
+        checker.check(self.ledger, published, self.site.settings, self.findings)
+        self._check_processes()
+        self.say("checked")
+        return self.findings
+
+    def _start(self, stack):
+        plan = self._plan
+        with ThreadPoolExecutor(1) as pool:
+            starting = pool.submit(stack.enter_context, KafkaCluster()) if plan.on_kafka else None
+            self.stage = world.Stage(stack)
+            self.kafka = starting and starting.result()
+        brokers = self.kafka.bootstrap if self.kafka else ""
+        self.site = world.Installation(
+            stack, self.stage, self._directory / "chaos", brokers, breakage=plan.breakage
+        )
+        self.ledger, self.roles = self.stage.ledger, self.site.roles
+        for _ in range(2):
+            self.site.start("watcher", "watcher")
+        for role, names in world.CONSUMERS.items():
+            self.site.start(role, "consumer", *names)
+            if plan.on_kafka:
+                self.site.start(role, "consumer", *names, wanted=False)
+        self.site.await_watching()
+        self.load = Load(self.stage.client, self.ledger, plan.seed, plan.rate)
+        stack.callback(self.load.close)
+        self.say("started")
+
+    def _inject_all(self):
+        plan, known = self._plan, faults.catalogue(self._plan.on_kafka)
+        chosen = [known[name] for name in plan.only or known]
+        lanes = collections.defaultdict(list)
+        for number, fault in enumerate(faults.plan(chosen, plan.faults, plan.seed)):
+            lanes[fault.lanes[0]].append((number, fault))
+        locks = {lane: threading.Lock() for fault in chosen for lane in fault.lanes}
+        with ThreadPoolExecutor(max(len(lanes), 1)) as pool:
+            list(pool.map(lambda lane: self._run_lane(lane, locks), lanes.values()))
+
+    def _run_lane(self, lane, locks):
+        """Its faults are spread over the load. One that finds nothing to act on is tried again."""
+        plan, began = self._plan, time.monotonic()
+        for place, (number, fault) in enumerate(lane):
+            chance = random.Random(f"{plan.seed}/fault/{number}")
+            share = (place + chance.uniform(0.2, 0.8)) / len(lane)
+            time.sleep(max(began + share * plan.changes / plan.rate - time.monotonic(), 2))
+            with contextlib.ExitStack() as held:
+                for name in fault.lanes:
+                    held.enter_context(locks[name])
+                self.say(fault.name)
+                if any(fault.inject(self, chance) for _ in range(_TRIES)):
+                    self.injected[fault.name] += 1
+                else:
+                    self.missed.append(fault.name)
+                    self.say(f"{fault.name}: took no effect")
+
+    def _check_processes(self):
+        for replica in self.roles.replicas:
+            if replica.log.exists() and "Traceback" in replica.log.read_text():
+                self.findings.add("crash", f"a traceback in {replica.log}")
+            for code, count in replica.exits.items():
+                self.findings.counts[f"exits of {replica.role} with {code}"] += count
+                if code not in (2, 3):
+                    self.findings.add("crash", f"{replica.name}: {count} exits with {code}")
