@@ -135,6 +135,8 @@ class Pod(_Part):
     """Kind/name of the owner that it names, in its run's namespace."""
     owner_uid: str = ""
     """That owner's UID, if the pod gives it."""
+    loosely_owned: bool = False
+    """That owner is in another cluster, or named by a label that can outlive it: no orphan."""
     outputs_from: str = ""
     """Kind/name of the object in which its engine stores its outputs."""
     node: str = ""
@@ -228,6 +230,8 @@ class Owner(_Part):
     """Its verdict; empty while it has none."""
     intent: Intent = ""
     """Why it would stop its pods."""
+    queued: bool = False
+    """It says itself that it waits in a queue."""
     since: int = 0
     """When that verdict or intent began, if it says."""
     resumed_at: int = 0

@@ -9,7 +9,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from podwire import rules
-from podwire.engines import claims
 from podwire.engines.claims import NamedOwner
 from podwire.errors import PodwireError
 from podwire.kube import objects, resources
@@ -48,8 +47,10 @@ class LiveReads:
         unexplained = known.ending and not was_ending and _was_stopped(record)
         if not profile or not record.pod.owner or not (unexplained or record.change == "added"):
             return
+        if record.pod.loosely_owned:  # That a read misses such an owner would prove nothing.
+            return
         for kind in profile.owners:
-            named = claims.named_owner_of_kind(kind, meta)
+            named = self._translator.claims.owner_of_kind(kind, meta)
             if not named or not self._watches.covers(named):
                 continue
             owner = self._translator.known.owners.get(f"{named.namespace}/{named.id}")

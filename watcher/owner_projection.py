@@ -44,7 +44,7 @@ def project(
     if matches:
         state, condition = matches[0]
         implied: log.Intent = "stop" if state.phase == "Cancelled" else "over"
-        projected.phase = state.phase
+        projected.phase, projected.queued = state.phase, state.queued
         projected.intent = state.intent or (implied if state.phase else "")
         projected.reason = text_of(owner.at(kind.reason) or condition.get("reason"))
         if projected.intent == "deadline":

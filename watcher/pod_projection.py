@@ -22,7 +22,11 @@ _NO_STATUS = objects.ContainerStatus()
 
 
 def project(
-    pod: objects.Pod, profile: Profile | None, labels: AllowList, annotations: AllowList
+    pod: objects.Pod,
+    profile: Profile | None,
+    owners: claims.Claims,
+    labels: AllowList,
+    annotations: AllowList,
 ) -> log.PodChange:
     """A record that still lacks its time, its kind of change and its node's facts."""
     meta, spec, status = pod.metadata, pod.spec, pod.status
@@ -46,7 +50,7 @@ def project(
         containers=_containers(pod),
     )
     if profile:
-        _place(projected, pod, profile)
+        _place(projected, pod, profile, owners)
     record = log.PodChange(resource_version=meta.resource_version, pod=projected)
     for condition in status.conditions:
         since = instant(condition.last_transition_time)
@@ -66,8 +70,8 @@ def project(
     return record
 
 
-def _place(projected: log.Pod, pod: objects.Pod, profile: Profile) -> None:
-    owner = claims.named_owner(profile, pod.metadata)
+def _place(projected: log.Pod, pod: objects.Pod, profile: Profile, owners: claims.Claims) -> None:
+    owner = owners.direct_owner(profile, pod.metadata)
     projected.profile = profile.name
     projected.stage = claims.text(profile.stage, pod.metadata, owner)
     projected.attempt = claims.attempt(profile, pod, owner)
@@ -75,6 +79,9 @@ def _place(projected: log.Pod, pod: objects.Pod, profile: Profile) -> None:
     projected.outputs_from = claims.outputs_holder(profile, pod.metadata)
     if owner:
         projected.owner, projected.owner_uid = owner.id, owner.uid
+        projected.loosely_owned = bool(owner.cluster)
+    elif owner := owners.loose_owner(profile, pod.metadata):
+        projected.owner, projected.loosely_owned = owner.id, True
 
 
 def _containers(pod: objects.Pod) -> list[log.Container]:

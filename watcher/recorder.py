@@ -18,6 +18,7 @@ from podwire.watcher.informer import Changed, Listed, ListStarted, Watch
 from podwire.watcher.known import Known
 from podwire.watcher.translator import Translator
 
+_BARE = objects.Container()
 _CONDITION_FIELDS = ("type", "status", "reason", "message", "lastTransitionTime")
 
 
@@ -104,6 +105,7 @@ class _Recorder:
                 if variable.name in self._env and variable.value.isdigit()
             ]
             container.env = msgspec.Raw(msgspec.json.encode(numbers))
+            container.command, container.args = _BARE.command, _BARE.args
         return msgspec.json.decode(msgspec.json.encode(pod)) | {
             "metadata": self._meta(pod.metadata)
         }

@@ -12,6 +12,7 @@ import msgspec
 
 from podwire import times
 from podwire.engines.claims import Claim, Claims, NamedOwner
+from podwire.engines.trust import Trust
 from podwire.kube import objects
 from podwire.schemas import log
 from podwire.settings.model import Settings
@@ -20,6 +21,7 @@ from podwire.watcher import allow_list, nodes, owner_projection, pod_projection,
 from podwire.watcher.held import Held
 from podwire.watcher.informer import is_newer
 from podwire.watcher.known import Known, KnownOwner, KnownPod
+from podwire.watcher.scrubbing import Scrubber
 
 Keyed = tuple[str, log.LogRecord]
 Unclaimed = Literal["ignored", "bare-pods-are-runs", "all-are-runs"]
@@ -33,7 +35,9 @@ class Translator:
     def __init__(
         self, settings: Settings, known: Known, watcher: str, unclaimed: Unclaimed
     ) -> None:
-        self.claims = Claims(settings.engines)
+        self._replayed = unclaimed == "all-are-runs"
+        self._scrubber = Scrubber(settings)
+        self.claims = Claims(settings.engines, Trust(settings, replayed=self._replayed))
         self.known = known
         self.watcher = watcher
         self.now = 0
@@ -43,7 +47,7 @@ class Translator:
         self._labels = allow_list.for_labels(settings)
         self._annotations = allow_list.for_annotations(settings)
         self._nodes: dict[str, nodes.NodeFacts] = {}
-        self._warnings = Held[log.PodWarning](_MAX_WARNINGS_FOR_A_POD)
+        self._warnings = Held[tuple[str, log.PodWarning]](_MAX_WARNINGS_FOR_A_POD)
         # Workloads are listed before pods, and a large cluster's pods take minutes to list.
         self._workloads = Held[tuple[objects.Meta, log.Owner]](1, times.HOUR)
         # Owners cannot be selected by their pods' labels, so they follow their pods into the log.
@@ -59,7 +63,8 @@ class Translator:
             self._warnings.take(meta.uid)
             return []
         profile = self.claims.by_name.get(known.profile)
-        record = pod_projection.project(pod, profile, self._labels, self._annotations)
+        self._scrubber.pod(pod)
+        record = pod_projection.project(pod, profile, self.claims, self._labels, self._annotations)
         digest = _digest(record.pod)
         if digest == known.digest and not gone:
             return []
@@ -121,12 +126,15 @@ class Translator:
             self.watcher,
             about.uid,
             allow_list.capped(event.reason, 256),
-            allow_list.capped(event.message or event.note, pod_projection.MAX_MESSAGE),
+            allow_list.capped(
+                self._scrubber.warning(event.message or event.note), pod_projection.MAX_MESSAGE
+            ),
             max(objects.instant(first), 0),
         )
+        namespace = event.metadata.namespace
         if known := self.known.pods.get(about.uid):
-            return list(self._unless_repeated(warning, known))
-        self._warnings.add(about.uid, warning, self.now)
+            return list(self._unless_repeated(namespace, warning, known))
+        self._warnings.add(about.uid, (namespace, warning), self.now)
         return []
 
     def node(self, node: objects.Resource, *, deleted: bool) -> None:
@@ -179,6 +187,7 @@ class Translator:
     def _claim_workload(
         self, workload: objects.Owner, known: KnownOwner | None, deleted: bool
     ) -> tuple[str, log.Owner] | None:
+        self._scrubber.owner(workload, workloads.KIND)
         if known:
             return known.key, workloads.project(workload, known.profile)
         found = workloads.run_of(workload, self.claims, self.known, self._cluster)
@@ -213,6 +222,7 @@ class Translator:
             return None
         if not profile or not kind:
             return None
+        self._scrubber.owner(owner, kind)
         return key, owner_projection.project(owner, profile, kind, self._labels)
 
     def _absent(
@@ -232,11 +242,15 @@ class Translator:
             if known.profile and meta.namespace == known.namespace and not is_logged:
                 workload.profile = known.profile
                 records += self._log_owner(meta, known.key, workload, deleted=False)
-        for warning in self._warnings.take(uid):
-            records += self._unless_repeated(warning, known)
+        for namespace, warning in self._warnings.take(uid):
+            records += self._unless_repeated(namespace, warning, known)
         return records
 
-    def _unless_repeated(self, warning: log.PodWarning, known: KnownPod) -> Iterator[Keyed]:
+    def _unless_repeated(
+        self, namespace: str, warning: log.PodWarning, known: KnownPod
+    ) -> Iterator[Keyed]:
+        if namespace != known.namespace and not self._replayed:
+            return  # An Event can give any UID, whichever namespace it is made in.
         digest = _digest((warning.reason, warning.message))
         if digest not in known.warnings:
             known.warnings = (*known.warnings, digest)[-_MAX_WARNINGS_FOR_A_POD:]

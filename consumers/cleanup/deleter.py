@@ -10,7 +10,8 @@ from podwire.consumers.actions import Later, Population
 from podwire.consumers.cleanup.planner import Plan
 from podwire.consumers.tracking.context import Outcome
 from podwire.consumers.tracking.state import Action
-from podwire.engines import claims
+from podwire.engines.claims import Claims
+from podwire.engines.trust import Trust
 from podwire.kube import objects, resources
 from podwire.kube.api import Api, ApiError
 from podwire.settings.model import Settings
@@ -27,6 +28,7 @@ class Deleter:
     def __init__(self, settings: Settings, api: Api) -> None:
         self._api, self._settings = api, settings.cleanup
         self._profiles = {profile.name: profile for profile in settings.engines}
+        self._claims = Claims(settings.engines, Trust(settings))
         self._first_missed: collections.OrderedDict[str, float] = collections.OrderedDict()
         self._deleted_at: collections.deque[float] = collections.deque()
         self._holding = False
@@ -90,8 +92,8 @@ class Deleter:
 
     def _owner_is_gone(self, plan: Plan, profile: Profile, meta: objects.Meta) -> bool:
         """Raises on a missing CRD, a 403 or a timeout: none of them makes an orphan."""
-        named = claims.named_owner(profile, meta)
-        if named is None:
+        named = self._claims.direct_owner(profile, meta)
+        if named is None or named.cluster:
             return False
         resource = resources.Resource(named.kind.api_version, named.kind.plural)
         found = self._api.get(resource, named.namespace, named.name)
@@ -109,7 +111,7 @@ class Deleter:
         profile = self._profiles.get(plan.profile)
         if profile is None or not profile.delete_finished:
             return False
-        named = claims.named_owner(profile, pod.metadata)
+        named = self._claims.direct_owner(profile, pod.metadata)
         statuses = pod.status.container_statuses
         ended = {status.name for status in statuses if status.state and status.state.terminated}
         return (

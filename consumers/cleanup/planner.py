@@ -72,7 +72,7 @@ class CleanupView(View):
         attempt, pod = sighting.attempt, sighting.subject.pod
         if attempt.gone or pod.deletion_at or sighting.run.degraded:
             return None
-        if owners.is_lost(self.context.state, attempt):
+        if not pod.loosely_owned and owners.is_lost(self.context.state, attempt):
             return "orphan"
         # The kubelet stops native sidecars by itself.
         if attempt.exited and any(c.role == "main" for c in containers.still_running(pod)):

@@ -56,6 +56,8 @@ def is_lost(state: State, attempt: Attempt) -> bool:
 def stop_for(state: State, attempt: Attempt, pod: log.Pod, run: Run) -> Stop:
     """Why its own owner, or else its run's, would stop this pod."""
     direct = of(state, attempt)
+    if pod.loosely_owned and direct and (is_lost(state, attempt) or direct.said.intent == "delete"):
+        direct = None  # With no reference, its deletion does not reach the pod.
     if direct and _is_another(direct, attempt):
         replaced = direct.said.created_at >= pod.created_at
         return Stop("delete", attempt.owner) if replaced else _NO_STOP

@@ -4,6 +4,15 @@ from podwire import times
 from podwire.consumers.tracking.state import Queued, Run, State
 from podwire.schemas import log, status
 
+HELD = ("Suspended", "Queued")
+
+
+def held_by(owner: log.Owner) -> tuple[str, str]:
+    """The reason and message of a run that its owner holds back."""
+    if owner.queued:
+        return "Queued", owner.message or f"{owner.id} is queued"
+    return ("Suspended", f"{owner.id} is suspended") if owner.intent == "suspend" else ("", "")
+
 
 def note(state: State, run: Run, said: log.Queueing | None, now: int) -> bool:
     """Take in what one Workload says. Returns whether the run now has more to tell."""
@@ -46,7 +55,7 @@ def report(run: Run, now: int) -> status.Queue | None:
 
 def hold_up(run: Run) -> tuple[str, str]:
     """The run's reason and message. Kueue holds work back by suspending it, so it says more."""
-    if not run.queue or not run.waits or run.ended_by or run.reason not in ("", "Suspended"):
+    if not run.queue or not run.waits or run.ended_by or run.reason not in ("", *HELD):
         return run.reason, run.message
     shown = run.queue.shown
     preempted = shown.eviction == "Preempted"

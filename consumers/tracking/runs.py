@@ -66,7 +66,7 @@ class Runs:
             run.boundary = max(
                 run.boundary, ended_at if ended_at > 0 else context.now // 1000 * 1000
             )
-        if run.reason != "Suspended":
+        if run.reason not in queues.HELD:
             if after.phase == "Stuck" and after.failure:
                 run.reason, run.message = after.failure.code, f"{pod.name}: {after.message}"
             elif not run.count("Stuck"):
@@ -91,11 +91,11 @@ class Runs:
             run.started_at = min(run.started_at, said.created_at or run.started_at)
         run.owner, run.owner_uid = owner, said.uid or run.owner_uid
         run.labels = run.labels | self._context.chosen_labels(said.labels)
-        was_suspended, is_suspended = run.reason == "Suspended", said.intent == "suspend"
-        if was_suspended != is_suspended and not run.ended_by:
-            run.reason = "Suspended" if is_suspended else ""
-            run.message = f"{said.id} is suspended" if is_suspended else ""
-        self.review(run, changed=was_suspended != is_suspended)
+        held = queues.held_by(said)
+        changed = (held[0] or run.reason in queues.HELD) and held != (run.reason, run.message)
+        if changed and not run.ended_by:
+            run.reason, run.message = held
+        self.review(run, changed=bool(changed))
         return starts_at
 
     def workload_changed(self, workload: OwnerState) -> None:

@@ -10,6 +10,7 @@ from podwire.consumers.tracking.context import Outcome
 from podwire.consumers.tracking.state import Action
 from podwire.consumers.writeback import merge
 from podwire.consumers.writeback.planner import GROUP, Update
+from podwire.engines.trust import Trust
 from podwire.kube import objects, resources
 from podwire.kube.api import Api, ApiError
 from podwire.settings.model import Settings
@@ -23,10 +24,13 @@ _DONE = Outcome()
 
 class StageWriter:
     def __init__(self, settings: Settings, api: Api) -> None:
-        self._api = api
+        self._api, self._trust = api, Trust(settings)
 
     def perform(self, action: Action, population: Population) -> Outcome | Later:
         update = msgspec.json.decode(action.subject, type=Update)
+        # The record may be from a replayed file, or from before the pair was withdrawn.
+        if not self._trust.allows(update.pod_namespace, update.namespace):
+            return _DONE
         found = self._api.get(_WORKFLOW_RUNS, update.namespace, update.workflow_run)
         if found is None or (update.only_if_pod_is_gone and self._pod_exists(update)):
             return _DONE

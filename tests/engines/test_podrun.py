@@ -96,6 +96,12 @@ def test_cleanup_leaves_finished_pods_to_the_launcher():
     assert [record.outcome for record in story.of(status.Cleanup)] == ["skipped"]
 
 
+def test_a_pod_run_that_waits_without_a_workload_says_why():
+    story = Story().see(run(phase="Queued", message="Kueue is not installed"), 1)
+    assert (story.run().reason, story.run().message) == ("Queued", "Kueue is not installed")
+    assert story.see(run(phase="Pending"), 2).wait(9).run().reason == ""
+
+
 def owner_records(story):
     return [record for _, record in story.log if isinstance(record, log.OwnerChange)]
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from podwire import times
+from podwire.cli import terminal
 from podwire.errors import BadInput
 
 if TYPE_CHECKING:

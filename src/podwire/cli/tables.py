@@ -139,6 +139,12 @@ def _pods(run: status.WorkflowStatus) -> str:
 def _run_reason(run: status.WorkflowStatus) -> str:
     if run.failure:
         reason = wording.of_failure(run.failure)
+    elif run.queue and run.queue.waiting_since:
+        queue, since = run.queue, times.format_second(run.queue.waiting_since)
+        before = round(queue.queued_seconds - (run.time - run.queue.waiting_since).total_seconds())
+        earlier = f", after {times.format_duration(before * times.SECOND)} before" * (before > 0)
+        wait = f"{run.reason}: in {queue.name} since {since}{earlier}"
+        reason = wording.cause(wait, queue.message or queue.reason)
     else:
         reason = "" if run.phase == "Succeeded" else wording.telling(run.reason) or run.message
     return f"{reason} [degraded]".lstrip() if run.degraded else reason

@@ -10,11 +10,14 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import NoReturn, TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from podwire.errors import BadInput
+
+if TYPE_CHECKING:
+    from podwire.settings.values import Pattern
 
 # Control characters, and those that reorder or break a line.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -26,6 +29,7 @@ class OutputClosed(Exception):
 
 def prepare() -> None:
     log_as("text")
+    redact(())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -37,6 +41,21 @@ def log_as(log_format: str) -> None:
     _LogHandler.as_json = log_format == "json"
 
 
+def redact(own: "Sequence[Pattern]") -> None:
+    """Errors quote the API server, URLs and the like, so all of standard error is redacted."""
+    _LogHandler.patterns = own
+
+
+def _said(text: str) -> str:
+    from podwire.kube.redaction import Redactor  # Not at every start: most commands say nothing.
+
+    return Redactor(_LogHandler.patterns).message(text)
+
+
+def _traceback(record: logging.LogRecord) -> str:
+    return _said(logging.Formatter().formatException(record.exc_info)) if record.exc_info else ""
+
+
 def safe(text: str) -> str:
     """One line, with control characters shown as escapes."""
     return _UNSAFE.sub(lambda found: " " if found[0] in "\n\t" else ascii(found[0])[1:-1], text)
@@ -46,7 +65,7 @@ def note(text: str) -> None:
     if _LogHandler.as_json:  # A role's last words must not be the one line that is not JSON.
         logging.getLogger("podwire").error("%s", text)
     else:
-        _to_stderr(f"podwire: {safe(text)}")
+        _to_stderr(f"podwire: {safe(_said(text))}")
 
 
 def write(data: bytes | str, *, flush: bool = True) -> None:
@@ -92,15 +111,16 @@ class _LogHandler(logging.Handler):
     """Looks up standard error each time, since a live table takes it over."""
 
     as_json = False
+    patterns: "Sequence[Pattern]" = ()
 
     def emit(self, record: logging.LogRecord) -> None:
         if self.as_json:
             _to_stderr(_json_line(record))
             return
         stamp = time.strftime("%H:%M:%S", time.localtime(record.created))
-        line = f"{stamp} {record.levelname.lower()}: {safe(record.getMessage())}"
+        line = f"{stamp} {record.levelname.lower()}: {safe(_said(record.getMessage()))}"
         if record.exc_info:
-            line += "\n" + logging.Formatter().formatException(record.exc_info)
+            line += "\n" + _traceback(record)
         _to_stderr(line)
 
 
@@ -109,10 +129,10 @@ def _json_line(record: logging.LogRecord) -> str:
         "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
         "level": record.levelname.lower(),
         "logger": record.name,
-        "message": record.getMessage(),
+        "message": _said(record.getMessage()),
     }
     if record.exc_info:
-        fields["exception"] = logging.Formatter().formatException(record.exc_info)
+        fields["exception"] = _traceback(record)
     return json.dumps(fields)
 
 

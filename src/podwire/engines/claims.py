@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from podwire.engines.trust import Trust
 from podwire.kube import objects
 from podwire.schemas import log
 from podwire.settings.profile import OwnerKind, Profile, Source, Sources, each
@@ -18,6 +19,7 @@ class NamedOwner(NamedTuple):
     namespace: str
     name: str
     uid: str
+    cluster: str = ""  # Only if it is not the pod's.
 
     @property
     def id(self) -> str:
@@ -28,13 +30,17 @@ class Claim(NamedTuple):
     profile: Profile
     namespace: str
     run: str
+    cluster: str = ""
 
-    def key(self, cluster: str) -> str:
-        return f"{cluster}/{self.namespace}/{self.profile.engine or self.profile.name}/{self.run}"
+    def key(self, own_cluster: str) -> str:
+        engine = self.profile.engine or self.profile.name
+        return f"{self.cluster or own_cluster}/{self.namespace}/{engine}/{self.run}"
 
 
 class Claims:
-    def __init__(self, profiles: Sequence[Profile]) -> None:
+    def __init__(self, profiles: Sequence[Profile], trust: Trust | None = None) -> None:
+        """With no `trust`, every owner must be in its pod's namespace."""
+        self._trust = trust
         self.by_name = {profile.name: profile for profile in profiles}
         self._engines = [profile for profile in profiles if profile.name != BARE_PODS]
         kinds = (kind for profile in self._engines for kind in profile.owners)
@@ -47,10 +53,42 @@ class Claims:
     def of_pod(self, meta: objects.Meta) -> Claim | None:
         for profile in self._engines:
             if profile.selector.matches(meta.labels):
-                owner = named_owner(profile, meta)
+                owner = self.direct_owner(profile, meta)
                 if run := text(profile.run, meta, owner):
-                    return Claim(profile, owner.namespace if owner else meta.namespace, run)
+                    if owner is None:
+                        return Claim(profile, meta.namespace, run)
+                    return Claim(profile, owner.namespace, run, owner.cluster)
         return None
+
+    def direct_owner(self, profile: Profile, meta: objects.Meta) -> NamedOwner | None:
+        """The first of the profile's that the pod names. Without it, the pod is an orphan."""
+        for kind in profile.owners:
+            if (
+                owner := self.owner_of_kind(kind, meta)
+                if kind.direct
+                else _by_reference(kind, meta)
+            ):
+                return owner
+        return None
+
+    def loose_owner(self, profile: Profile, meta: objects.Meta) -> NamedOwner | None:
+        """A stage's owner that only a label names. It is heard, but its loss makes no orphan."""
+        for kind in profile.owners:
+            owner = _by_name(kind, meta) if kind.scope == "stage" else None
+            if owner and (owner.namespace, owner.cluster) == (meta.namespace, ""):
+                return owner
+        return None
+
+    def owner_of_kind(self, kind: OwnerKind, meta: objects.Meta) -> NamedOwner | None:
+        owner = _by_reference(kind, meta) or _by_name(kind, meta)
+        if owner is None or (owner.namespace == meta.namespace and not owner.cluster):
+            return owner
+        trust = self._trust
+        return (
+            owner
+            if trust and trust.allows(meta.namespace, owner.namespace, owner.cluster)
+            else None
+        )
 
     def of_bare_pod(self, meta: objects.Meta) -> Claim:
         return Claim(self.by_name[BARE_PODS], meta.namespace, meta.name or meta.uid)
@@ -62,7 +100,7 @@ class Claims:
                 claim = self.of_pod(_as_its_pods_look(owner, kind))
                 if claim and claim.profile is profile:
                     return claim, kind
-            elif run := text(kind.run, meta, named_owner(profile, meta)):
+            elif run := text(kind.run, meta, self.direct_owner(profile, meta)):
                 return Claim(profile, meta.namespace, run), kind
         return None
 
@@ -71,18 +109,6 @@ class Claims:
             for kind in profile.owners:
                 if (kind.group, kind.kind) == (watched.group, watched.kind):
                     yield profile, kind
-
-
-def named_owner(profile: Profile, meta: objects.Meta) -> NamedOwner | None:
-    """The direct owner, without which a pod is an orphan: the first of the profile's it names."""
-    for kind in profile.owners:
-        if owner := (named_owner_of_kind if kind.direct else _by_reference)(kind, meta):
-            return owner
-    return None
-
-
-def named_owner_of_kind(kind: OwnerKind, meta: objects.Meta) -> NamedOwner | None:
-    return _by_reference(kind, meta) or _by_name(kind, meta)
 
 
 def outputs_holder(profile: Profile, meta: objects.Meta) -> str:
@@ -161,7 +187,7 @@ def _by_name(kind: OwnerKind, meta: objects.Meta) -> NamedOwner | None:
     namespace = text(kind.namespace, meta) if kind.namespace else meta.namespace
     if not namespace or "/" in namespace + name:
         return None
-    return NamedOwner(kind, namespace, name, text(kind.uid, meta))
+    return NamedOwner(kind, namespace, name, text(kind.uid, meta), text(kind.cluster, meta))
 
 
 def _env(name: str, pod: objects.Pod) -> str:

@@ -4,7 +4,7 @@
 
 - name: podrun
   selector: podwire.dev/podrun-uid
-  run: {field: owner}
+  run: [{field: owner}, {annotation: podwire.dev/podrun}]
   stage: {label: podwire.dev/stage}
   attempt: {label: podwire.dev/attempt}
   index: {label: podwire.dev/index}
@@ -15,6 +15,7 @@
       name: {annotation: podwire.dev/podrun}
       uid: {label: podwire.dev/podrun-uid}
       namespace: [{annotation: podwire.dev/podrun-namespace}, {field: namespace}]
+      cluster: {annotation: podwire.dev/podrun-cluster}
       reason: status.reason
       message: status.message
       follow: [status.admission, status.conditions, status.stages]
@@ -28,6 +29,7 @@
         - {condition: Ending, intent: over}
         - {when: {spec.cancel: [true]}, intent: stop}
         - {when: {spec.suspend: [true]}, intent: suspend}
+        - {when: {status.phase: [Queued]}, intent: suspend, queued: true}
         - {condition: Suspended, intent: suspend}
 
 - name: podwire
@@ -43,6 +45,8 @@
       kind: Job
       plural: jobs
       scope: stage
+      name: [{label: batch.kubernetes.io/job-name}, {label: job-name}]
+      direct: false
       template: spec.template.metadata
       counts_deletions: true
       # A Job deletes its pods before it writes why, so its deadline is also read from the clock.
@@ -99,6 +103,8 @@
       kind: TaskRun
       plural: taskruns
       scope: stage
+      name: {label: tekton.dev/taskRun}
+      direct: false
       run: [*pipeline-run, {field: owner}]
       states:
         - {condition: Succeeded, phase: Succeeded}

@@ -71,7 +71,10 @@ class Container(_Object):
     resources: Resources | None = None
     restart_policy: str = ""
     restart_policy_rules: list[RestartRule] = []
+    # Never logged. They are read for an attempt's number, and to be taken out of messages.
     env: msgspec.Raw = _NO_JSON
+    command: msgspec.Raw = _NO_JSON
+    args: msgspec.Raw = _NO_JSON
 
 
 class PodSpec(_Object):

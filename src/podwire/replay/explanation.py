@@ -120,7 +120,9 @@ class Explainer:
             pod=pod,
             as_of=times.to_datetime(self._clock),
             run=run,
-            why=outlook.why_run(run, current) if run and not pod else outlook.why_pod(stages[-1]),
+            why=outlook.why_run(run, current, self._clock)
+            if run and not pod
+            else outlook.why_pod(stages[-1]),
             failures=failures,
             waiting_for=waiting_for,
             next_steps=outlook.next_steps(None if pod else run, failures, current, case.alive),

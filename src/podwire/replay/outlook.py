@@ -19,7 +19,7 @@ _GROUNDS = {
 }
 
 
-def why_run(run: WorkflowStatus, stages: list[StageStatus]) -> str:
+def why_run(run: WorkflowStatus, stages: list[StageStatus], now: int) -> str:
     failed = [stage for stage in stages if stage.failure]
     if not run.ended_by:
         parts = ["It has not ended."]
@@ -33,6 +33,15 @@ def why_run(run: WorkflowStatus, stages: list[StageStatus]) -> str:
         elif run.phase == "Succeeded" and failed:
             codes = ", ".join(dict.fromkeys(map(_code, failed)))
             parts.append(f"{len(failed)} of its {len(stages)} pods failed on the way: {codes}.")
+    if run.queue and run.queue.waiting_since:
+        since = times.format_second(run.queue.waiting_since)
+        event = "was preempted, and " if run.reason == "Preempted" else ""
+        wait = f"It {event}has waited in the queue {run.queue.name} since {since}"
+        parts.append(_sentence(wording.cause(wait, run.queue.message or run.queue.reason)))
+    elif run.reason == "Queued":
+        parts.append(_sentence(wording.cause("It is queued", run.message)))
+    if run.queue and (run.queue.waiting_since or run.queue.queued_seconds):
+        parts.append(f"Time in the queue {run.queue.name}: {wording.queued_for(run, now)}.")
     if run.degraded:
         parts.append("A record of it could not be processed, so this may be wrong.")
     return " ".join(parts)
@@ -74,8 +83,12 @@ def ending_awaited(state: State, key: str, settings: Settings) -> Iterator[str]:
     run = state.runs.get(key)
     if run is None:
         return
+    if run.waits and run.queue:
+        yield f"Kueue to admit it from the queue {run.queue.shown.queue}"
+        return
     if run.owner:
         goal = "be resumed" if run.owner.said.intent == "suspend" else "give a verdict"
+        goal = "be admitted" if run.owner.said.queued else goal
         yield f"its owner {run.owner.said.id} to {goal}"
         return
     for name, tally in list(run.declared.items())[:_MAX_LISTED]:
@@ -98,6 +111,9 @@ def next_steps(
     alive: set[str],
 ) -> list[str]:
     steps = [run.failure.hint] if run and run.failure else []
+    if run and run.queue and run.queue.waiting_since and run.queue.name:
+        place = f"-n {run.namespace} {run.queue.name}"
+        steps.append(f"Wait, or look at its queue: kubectl describe localqueue {place}")
     for stage in failures:
         assert stage.failure
         steps.append(stage.failure.hint)

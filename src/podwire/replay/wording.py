@@ -52,8 +52,25 @@ def of_owner(record: log.OwnerChange) -> str:
         return _GONE[record.change]
     if owner.scope == "outputs":
         return "holds outputs" if owner.outputs else ""
+    if owner.queueing:
+        return _of_workload(owner.queueing)
     said = f"says {owner.phase}" if owner.phase else _INTENTS.get(owner.intent, "is active")
+    said = "is queued" if owner.queued else said
     return _with(said, telling(owner.reason), owner.message)
+
+
+def _of_workload(said: log.Queueing) -> str:
+    if said.state == "waiting":
+        verb = "was evicted, and waits" if said.eviction else "waits"
+        return _with(f"{verb} in the queue {said.queue}", telling(said.reason), said.message)
+    return f"is admitted by {said.cluster_queue}" if said.state == "admitted" else "has finished"
+
+
+def queued_for(run: status.WorkflowStatus, now: int) -> str:
+    """All its waits so far. One that goes on has grown since the record was written."""
+    assert run.queue
+    more = max(now - times.from_datetime(run.time), 0) if run.queue.waiting_since else 0
+    return times.format_duration(round(run.queue.queued_seconds * times.SECOND) + more)
 
 
 def of_warning(warning: log.PodWarning) -> str:

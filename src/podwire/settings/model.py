@@ -16,6 +16,7 @@ from podwire.settings.election import ElectionSettings
 from podwire.settings.launcher import LauncherSettings
 from podwire.settings.monitoring import MonitoringSettings
 from podwire.settings.profile import Name, Profile
+from podwire.settings.security import SecuritySettings
 from podwire.settings.subscribers import RegistrySettings, Webhook
 from podwire.settings.values import BadValue, Duration, Pattern, Section, Selector
 from podwire.settings.web import WebSettings
@@ -162,6 +163,7 @@ class Settings(Section, frozen=True):
     launcher: LauncherSettings = LauncherSettings()
     admission: AdmissionSettings = AdmissionSettings()
     election: ElectionSettings = ElectionSettings()
+    security: SecuritySettings = SecuritySettings()
     state: StateSettings = StateSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
     web: WebSettings = WebSettings()

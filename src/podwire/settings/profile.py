@@ -56,6 +56,7 @@ class OwnerState(Section, frozen=True):
     past_deadline: bool = False
     phase: log.OwnerPhase = ""
     intent: log.Intent = ""
+    queued: bool = False
 
     def __post_init__(self) -> None:
         if not (self.condition or self.when or self.matching or self.past_deadline):
@@ -75,6 +76,7 @@ class OwnerKind(Section, frozen=True):
     name: Sources = []
     uid: Sources = []
     namespace: Sources = []
+    cluster: Sources = []
     direct: bool = True
     run: Sources = msgspec.field(default_factory=lambda: Source(field="name"))
     template: str = ""
@@ -97,7 +99,7 @@ class OwnerKind(Section, frozen=True):
 
     @property
     def sources(self) -> list[Sources]:
-        return [self.name, self.uid, self.namespace, self.run]
+        return [self.name, self.uid, self.namespace, self.cluster, self.run]
 
     @property
     def group(self) -> str:

@@ -3,7 +3,7 @@
 import fnmatch
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import msgspec
@@ -45,6 +45,12 @@ class Pattern:
             raise ValueError(f"{text!r} is not an RE2 regular expression: {cause}") from error
         self.text = text
         self.extract = functools.lru_cache(maxsize=1024)(self._extract)
+
+    def spans(self, subject: str) -> Iterator[tuple[int, int]]:
+        """Where each group matched, or each whole match if the pattern has no group."""
+        groups = range(1, self._compiled.groups + 1) or [0]
+        for match in self._compiled.finditer(subject):
+            yield from sorted(span for span in map(match.span, groups) if span[0] >= 0) or [(0, 0)]
 
     def _extract(self, subject: str) -> str | None:
         """The groups that matched, joined, or the whole match if the pattern has no group."""

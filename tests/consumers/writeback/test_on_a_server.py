@@ -141,7 +141,10 @@ def test_the_run_may_be_in_another_namespace_than_its_pod(site, cluster, api_ser
     meta = Cluster(api_server, created["metadata"]["name"])
     run, namesake = open_run(meta, "release"), open_run(cluster, "release")
     pod = cluster.start_cyclone_pod("build", "release", meta_namespace=meta.namespace)
-    site.configure(watcher={"owner_namespaces": [meta.namespace]})
+    pairs = [{"pods": cluster.namespace, "owners": "meta-*"}]
+    site.configure(
+        watcher={"owner_namespaces": [meta.namespace]}, security={"namespace_pairs": pairs}
+    )
     site.start("up", "--with", "writeback", *cluster.flags)
     cluster.finish(pod, container="csc-co")
 

@@ -9,7 +9,7 @@ from podwire.consumers.tracking.context import Outcome
 from podwire.consumers.tracking.state import Action
 from podwire.consumers.writeback.writer import StageWriter
 from podwire.kube.api import ApiError
-from podwire.settings.model import Settings
+from podwire.settings import loading
 from tests.consumers.writeback.test_merge import SUCCESS
 from tests.engines import cyclone
 
@@ -30,10 +30,16 @@ class Server:
         return self.get()
 
 
-def perform(server):
+def perform(server, pairs=({"pods": "*", "owners": "*"},)):
     subject = msgspec.Raw(msgspec.json.encode(SUCCESS))
     action = Action(key="", watcher="", consumer="writeback", kind="stage", subject=subject)
-    return StageWriter(Settings(), server).perform(action, Population(1, 1))
+    settings = loading.from_mapping({"security": {"namespace_pairs": list(pairs)}})
+    return StageWriter(settings, server).perform(action, Population(1, 1))
+
+
+def test_a_record_alone_does_not_let_a_pod_write_into_another_namespace():
+    server = Server()
+    assert (perform(server, pairs=[]), server.patched) == (Outcome(), [])
 
 
 def test_a_write_that_had_no_effect_goes_to_the_status_subresource():

@@ -22,6 +22,10 @@ export const verdict = (failure) =>
   h("span.verdict", h("b", failure.code), " ",
     h("span.dim", `${failure.retryable ? "retryable" : "permanent"}, ${failure.blame}`));
 
+/** All its waits so far. One that goes on has grown since the record was written. */
+export const queuedFor = ({ queue, time }, now) =>
+  format.length(queue.queued_seconds * 1000 + (queue.waiting_since ? new Date(now) - new Date(time) : 0));
+
 export const time = (at, now) =>
   h(format.day(at) === format.day(now) ? "time" : "time.dated",
     { datetime: at, title: format.full(at) }, format.moment(at, now));

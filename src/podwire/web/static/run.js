@@ -19,6 +19,8 @@ export async function run({ params, overview, ask, redraw }) {
   const body = [
     heading(key, shown, epochs, overview.now),
     shown.degraded && parts.notice("A record of this run went to dead-letters, so its status may be wrong."),
+    shown.queue?.waiting_since &&
+      parts.notice(`${shown.reason} since ${format.full(shown.queue.waiting_since)}: ${shown.message}`, "info"),
     shown !== detail.status && parts.notice("The explanation is of the latest epoch.", "info"),
     h("div.sides",
       timeline(attempts, params, overview.now),
@@ -37,6 +39,8 @@ function heading(key, run, epochs, now) {
       fact("cluster", run.cluster), scope("namespace"), scope("engine"),
       fact("started", format.full(run.started_at)),
       fact(run.ended_by ? "took" : "for", format.between(run.started_at, run.ended_by ? run.time : now)),
+      run.queue && fact("queue", run.queue.name),
+      run.queue && fact("queued", parts.queuedFor(run, now)),
       run.ended_by && fact("ended by", run.ended_by + (run.inferred ? " (inferred)" : "")),
       Object.entries(run.labels).map((label) => h("span.tag", label.join("=")))),
     epochs.length > 1 && h("nav.chips", { "aria-label": "Epoch" }, epochs.map((each) =>
