@@ -88,8 +88,9 @@ def _is_worth_keeping(job: Job, candidate: Workload) -> bool:
         # Deleting it would let a job undo its deactivation by being suspended and resumed.
         return not candidate.spec.active
     # Kueue lets no Workload with quota change its queue. A job that has started stays there.
-    stays = job.started_under == candidate.metadata.uid or not candidate.holds_quota
-    return stays or not candidate.lets_pods_run or candidate.spec.queue_name == job.queue
+    is_bound = candidate.holds_quota and not candidate.condition(workload.EVICTED)
+    has_started = job.started_under == candidate.metadata.uid
+    return candidate.spec.queue_name == job.queue or has_started or not is_bound
 
 
 def _retire(extra: Workload, in_use: bool) -> Iterator[Step]:

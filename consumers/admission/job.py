@@ -1,7 +1,6 @@
 """All that admission knows of a job, whatever its kind. Another kind needs only a `JobKind`."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from podwire.schemas.podrun_status import Admission
@@ -65,7 +64,7 @@ class Job:
     finished: Verdict | None = None
     reported: Verdict | None = None
     # The object as it was read, for its kind's own use.
-    source: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    source: Any = dataclasses.field(default=None, repr=False)
 
     @property
     def idle(self) -> bool:

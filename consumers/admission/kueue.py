@@ -96,9 +96,8 @@ class Kueue:
             listed = orjson.loads(self._api.request("GET", _PRIORITY_CLASSES.path()))["items"]
             defaults = [each for each in listed if each.get("globalDefault")]
             if lowest := min(defaults, key=lambda each: each["value"], default=None):
-                return PriorityClass(POD_PRIORITY_CLASS, lowest["metadata"]["name"]), lowest[
-                    "value"
-                ]
+                name = lowest["metadata"]["name"]
+                return PriorityClass(POD_PRIORITY_CLASS, name), lowest["value"]
             return None, 0
         of_pods = named.kind == POD_PRIORITY_CLASS
         classes = _PRIORITY_CLASSES if of_pods else self.resource("workloadpriorityclasses")

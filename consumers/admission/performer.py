@@ -66,6 +66,9 @@ class Performer:
             self._tell(job, verdict.reason, verdict.message, kind="Warning")
 
     def _queue(self, job: Job, waiting: Workload | None) -> None:
+        if job.max_seconds == 0:
+            advice = "must be a number of seconds above 0"
+            raise Obstacle("InvalidLabel", f"The label {workload.MAX_SECONDS_LABEL} {advice}")
         priority = self._kueue.priority(job.priority_class)
         name = waiting.metadata.name if waiting else writes.name(job.owner)
         try:

@@ -1,9 +1,8 @@
 """A PodRun as a job. Its spec is never edited: the launcher obeys `status.admission`."""
 
-from typing import Any
+from typing import Literal
 
 import msgspec
-import orjson
 
 from podwire import times
 from podwire.consumers.admission import workload
@@ -17,19 +16,17 @@ from podwire.consumers.admission.job import (
     Verdict,
 )
 from podwire.consumers.admission.kueue import MERGE_PATCH
+from podwire.consumers.launcher.run_api import RunApi
 from podwire.kube import resources
 from podwire.kube.api import Api
 from podwire.podruns import arrays, checks, pods
 from podwire.schemas import podrun, podrun_status
 from podwire.schemas.podrun import PodRun, Stage
-from podwire.schemas.podrun_status import Admission, StageStatus
+from podwire.schemas.podrun_status import ADMITTED, Admission, Condition, StageStatus
 from podwire.settings.admission import PARENT_ANNOTATION
 from podwire.settings.model import Settings
 
-ADMITTED = "Admitted"
-
 _PRIORITY_LABEL = f"{workload.GROUP}/priority-class"
-_MAX_SECONDS_LABEL = f"{workload.GROUP}/max-exec-time-seconds"
 
 
 class PodRuns:
@@ -37,37 +34,41 @@ class PodRuns:
         self._settings, self._api = settings, api
 
     def read(self, namespace: str, name: str) -> Job:
-        if found := self._api.get(resources.POD_RUNS, namespace, name):
-            return as_job(orjson.loads(found), self._settings)
+        run, _ = RunApi(self._api).get(namespace, name)
+        if run:
+            return as_job(run, self._settings)
         return Job(owner=Owner(podrun.API_VERSION, podrun.KIND, namespace, name), deleted=True)
 
     def start(self, job: Job, admission: Admission, verdict: Verdict) -> None:
-        self._write(job, msgspec.to_builtins(admission), verdict)
+        self._write(job, admission, verdict)
 
     def hold(self, job: Job, verdict: Verdict | None) -> None:
         self._write(job, None, verdict)
 
-    def _write(self, job: Job, admission: object, verdict: Verdict | None) -> None:
-        before = job.source.get("status", {}).get("conditions", [])
-        conditions = [each for each in before if each["type"] != ADMITTED]
+    def _write(self, job: Job, admission: Admission | None, verdict: Verdict | None) -> None:
+        before: list[Condition] = job.source.status.conditions
+        conditions = [each for each in before if each.type != ADMITTED]
         if verdict:
-            state = {"type": ADMITTED, "status": str(admission is not None)}
-            now = {"lastTransitionTime": times.format_second(times.to_datetime(times.now()))}
-            same = next((each for each in before if state.items() <= each.items()), now)
-            conditions.append({**same, **state, **verdict._asdict()})
+            state: Literal["True", "False"] = "False" if admission is None else "True"
+            since = (
+                c.last_transition_time for c in before if (c.type, c.status) == (ADMITTED, state)
+            )
+            at = next(since, times.format_second(times.to_datetime(times.now())))
+            conditions.append(
+                Condition(type=ADMITTED, status=state, last_transition_time=at, **verdict._asdict())
+            )
         self._api.request(
             "PATCH",
             resources.POD_RUNS.path(job.owner.namespace, job.owner.name) + "/status",
             body={
                 "metadata": {"uid": job.owner.uid, "resourceVersion": job.version},
-                "status": {"admission": admission, "conditions": conditions},
+                "status": msgspec.to_builtins({"admission": admission, "conditions": conditions}),
             },
             headers=MERGE_PATCH,
         )
 
 
-def as_job(source: dict[str, Any], settings: Settings) -> Job:
-    run = msgspec.convert(source, PodRun)
+def as_job(run: PodRun, settings: Settings) -> Job:
     about, status = run.metadata, run.status
     # Its pods use the quota until they stop, even if its queue name is taken away.
     managed = bool(status.admission) or settings.admission.manages(about.labels, about.annotations)
@@ -97,7 +98,7 @@ def as_job(source: dict[str, Any], settings: Settings) -> Job:
         deleted=bool(about.deletion_timestamp),
         finished=_outcome(run),
         reported=Verdict(reported.reason, reported.message) if reported else None,
-        source=source,
+        source=run,
     )
 
 
@@ -127,8 +128,8 @@ def _priority_class(run: PodRun, pod_sets: tuple[PodSet, ...]) -> PriorityClass 
 
 
 def _max_seconds(run: PodRun) -> int | None:
-    """A value that is no positive 32-bit number becomes 0, which Kueue refuses."""
-    text = run.metadata.labels.get(_MAX_SECONDS_LABEL)
+    """A value that is no positive 32-bit number becomes 0, which is reported."""
+    text = run.metadata.labels.get(workload.MAX_SECONDS_LABEL)
     if text is None:
         return None
     return int(text) if text.isdecimal() and int(text) < 2**31 else 0

@@ -27,12 +27,9 @@ def waiting(job: Job, current: Workload | None) -> Verdict:
     if job.suspended:
         return _SUSPENDED
     if current and not current.is_over:
-        conflicted = job.reported and job.reported.reason == PLACEMENT_CONFLICT
-        return (
-            job.reported
-            if job.reported and conflicted and not current.spec.active
-            else _of(current)
-        )
+        if not current.spec.active and job.reported and job.reported.reason == PLACEMENT_CONFLICT:
+            return job.reported
+        return _of(current)
     if name := current.metadata.name if current else job.parent_workload:
         return Verdict("NoParentWorkload", f"Its parent's Workload {name} is missing or over")
     return _NEW if job.idle else _NO_MATCH

@@ -10,6 +10,7 @@ from podwire.schemas.podrun import Metadata
 GROUP = "kueue.x-k8s.io"
 FINALIZER = f"{GROUP}/resource-in-use"
 UID_LABEL = f"{GROUP}/job-uid"
+MAX_SECONDS_LABEL = f"{GROUP}/max-exec-time-seconds"
 # Stands for the job's kind and name, so that its Workloads are found when it is gone.
 JOB_LABEL = "podwire.dev/job"
 DIGEST_ANNOTATION = "podwire.dev/pod-sets"
