@@ -23,6 +23,7 @@ BINDINGS = resources.Resource(_API_VERSION, "validatingadmissionpolicybindings")
 _INSTALL = (
     "run `podwire crd | kubectl apply -f -` with the launcher's settings, and submit it again"
 )
+_IDENTITY = "object.spec.createAs"
 # Changing these only stops or resumes what the author had the right to start.
 _FREE_FIELDS = ("suspend", "cancel", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
 
@@ -39,7 +40,7 @@ def manifests(settings: Settings) -> list[dict[str, Any]]:
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": [rule]},
         "matchConditions": [{"name": "changes-its-pods", "expression": _changes_its_pods()}],
-        "variables": [{"name": "namespace", "expression": _pod_namespace(settings)}],
+        "variables": _variables(settings),
         "validations": _validations(),
     }
     binding = {"policyName": NAME, "validationActions": ["Deny"]}
@@ -82,51 +83,59 @@ def _changes_its_pods() -> str:
     return " || ".join(["oldObject == null", *(f"object.{p} != oldObject.{p}" for p in paths)])
 
 
+def _variables(settings: Settings) -> list[dict[str, str]]:
+    named = f"{_IDENTITY}.?groups.orValue([])"
+    variables = {
+        "target": _pod_namespace(settings),
+        "account": f"{_IDENTITY}.user.split(':')",
+        "otherGroups": f"{named}.filter(g, !(g in request.userInfo.groups))",
+        "anyGroup": _allowed("impersonate", "groups"),
+    }
+    return [{"name": name, "expression": expression} for name, expression in variables.items()]
+
+
 def _validations() -> list[dict[str, str]]:
-    def may(group: str, plural: str, verb: str = "create") -> str:
-        check = f"authorizer.group('{group}').resource('{plural}').namespace(variables.namespace)"
-        # With createAs, the API server judges each request by that identity's rights.
-        return f"has(object.spec.createAs) || {check}.check('{verb}').allowed()"
-
-    def lacks(field: str) -> str:
-        return f"object.spec.stages.all(s, !has(s.{field}) || size(s.{field}) == 0)"
-
-    def refusal(what: str) -> str:
-        return f"'this PodRun needs the right to {what} in namespace ' + variables.namespace"
-
-    identity = "object.spec.createAs"
-    account = f"{identity}.user.split(':')"
-    impersonates = "authorizer.group('').resource('{}'){}.name({}).check('impersonate').allowed()"
-    may_be_user = (
-        f"{identity}.user == request.userInfo.username || "
-        f"({identity}.user.startsWith('system:serviceaccount:') && size({account}) == 4 ? "
-        + impersonates.format("serviceaccounts", f".namespace({account}[2])", f"{account}[3]")
-        + " : "
-        + impersonates.format("users", "", f"{identity}.user")
-        + ")"
+    no_service, no_ingress = (
+        f"object.spec.stages.all(s, !has(s.{field}) || size(s.{field}) == 0)"
+        for field in ("services", "ingresses")
     )
-    may_be_groups = (
-        f"!has({identity}.groups) || {identity}.groups.all(g, g in request.userInfo.groups || "
-        + impersonates.format("groups", "", "g")
-        + ")"
+    as_account = _allowed(
+        "impersonate",
+        "serviceaccounts",
+        ".namespace(variables.account[2]).name(variables.account[3])",
     )
-    needs = (
-        (may("", "pods"), refusal("create pods")),
-        (f"!has(object.spec.abort) || {may('', 'pods', 'patch')}", refusal("patch pods")),
-        (
-            f"({lacks('services')} && {lacks('ingresses')}) || {may('', 'services')}",
-            refusal("create services"),
-        ),
-        (
-            f"{lacks('ingresses')} || {may('networking.k8s.io', 'ingresses')}",
-            refusal("create ingresses"),
-        ),
-        (
-            f"!has({identity}) || (({may_be_user}) && ({may_be_groups}))",
-            "'spec.createAs needs the right to impersonate that user and those groups'",
-        ),
-    )
+    as_user = _allowed("impersonate", "users", f".name({_IDENTITY}.user)")
+    as_group = _allowed("impersonate", "groups", ".name(g)")
+    is_account = f"{_IDENTITY}.user.startsWith('system:serviceaccount:')"
     return [
-        {"expression": expression, "messageExpression": message, "reason": "Forbidden"}
-        for expression, message in needs
+        _needs("create", "pods", unless="false"),
+        _needs("patch", "pods", unless="!has(object.spec.abort)"),
+        _needs("create", "services", unless=f"({no_service} && {no_ingress})"),
+        _needs("create", "ingresses", "networking.k8s.io", unless=no_ingress),
+        _rule(
+            f"!has({_IDENTITY}) || {_IDENTITY}.user == request.userInfo.username || "
+            f"({is_account} && size(variables.account) == 4 ? {as_account} : {as_user})",
+            "'spec.createAs needs the right to impersonate that user'",
+        ),
+        # One expression can afford only two questions to the authorizer.
+        _rule(
+            f"!has({_IDENTITY}) || size(variables.otherGroups) == 0 || variables.anyGroup || "
+            f"(size(variables.otherGroups) <= 2 && variables.otherGroups.all(g, {as_group}))",
+            "'spec.createAs needs the right to impersonate those groups: for over two, any group'",
+        ),
     ]
+
+
+def _needs(verb: str, plural: str, group: str = "", *, unless: str) -> dict[str, str]:
+    """With createAs, the API server judges each request by that identity's rights instead."""
+    allowed = _allowed(verb, plural, ".namespace(variables.target)", group)
+    message = f"'this PodRun needs the right to {verb} {plural} in namespace ' + variables.target"
+    return _rule(f"{unless} || has({_IDENTITY}) || {allowed}", message)
+
+
+def _allowed(verb: str, plural: str, narrowing: str = "", group: str = "") -> str:
+    return f"authorizer.group('{group}').resource('{plural}'){narrowing}.check('{verb}').allowed()"
+
+
+def _rule(expression: str, message: str) -> dict[str, str]:
+    return {"expression": expression, "messageExpression": message, "reason": "Forbidden"}
