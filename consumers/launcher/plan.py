@@ -52,6 +52,8 @@ class Plan:
         self._run, self._settings, self._now = run, settings, stamp(now)
         self._status = msgspec.structs.replace(run.status)
         managed = settings.admission.manages(run.metadata.labels, run.metadata.annotations)
+        # Taking the label off a run must not free it from its queue.
+        managed |= any(condition.type == ADMITTED for condition in run.status.conditions)
         self._queued = managed and not run.status.admission
         self._stages = [] if rejection or run.status.condition(FINISHED) else self._progress()
         delay = settings.cleanup.finished_delay

@@ -37,7 +37,7 @@ def release_all(settings: Settings, api: Api, *, workloads: bool) -> Iterator[st
                 yield f"podrun {meta.namespace}/{meta.name}"
         for resource in _WORKLOADS if workloads else ():
             for meta in _listed(api, resource, scope):
-                ours = any(owner.get("kind") == podrun.KIND for owner in meta.owner_references)
+                ours = "podwire.dev/job" in meta.labels
                 if ours and _drop(api, resource, meta, _WORKLOAD_FINALIZER):
                     yield f"workload {meta.namespace}/{meta.name}"
 
