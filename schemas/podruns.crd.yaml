@@ -136,7 +136,6 @@ spec:
                             maximum: 999999999
                           minItems: 1
                           maxItems: 20000
-                          x-kubernetes-list-type: set
                         parallelism:
                           description: How many indexes run at once. 0 means all of them, up to 5,000.
                           type: integer

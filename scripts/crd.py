@@ -76,7 +76,7 @@ _EXTRAS = {
         "x-kubernetes-list-type": "map",
         "x-kubernetes-list-map-keys": ["name"],
     },
-    (podrun.Array, "indexes"): {"x-kubernetes-list-type": "set"},
+    # `indexes` is no set: the server would check 20,000 of them again with each write of status.
 }
 _COLUMNS = (
     ("Phase", "string", ".status.phase"),

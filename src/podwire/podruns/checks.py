@@ -5,15 +5,13 @@ from typing import Any
 
 import msgspec
 
-from podwire.podruns import arrays, containers, pods, shapes
+from podwire.podruns import arrays, containers, pods, shapes, templates
 from podwire.schemas import names, podrun
 from podwire.schemas.podrun import Ingress, PodRun, Service, Stage
 from podwire.settings import checking
 from podwire.settings.model import Settings
 
 _MAX_PROBLEMS = 20
-# What etcd stores by default.
-_MAX_POD_BYTES = 1536 << 10
 
 
 def problems(run: PodRun, settings: Settings) -> list[str]:
@@ -153,13 +151,15 @@ def _of_template(stage: Stage) -> Iterator[str]:
 
 
 def _of_building(run: PodRun, stage: Stage, settings: Settings) -> Iterator[str]:
+    # As long as a name that the server generates can be.
+    about = msgspec.structs.replace(run.metadata, name=run.metadata.name or "x" * 63)
     try:
-        builder = pods.Builder(run, stage, settings)
+        builder = pods.Builder(msgspec.structs.replace(run, metadata=about), stage, settings)
     except containers.Wrong as wrong:
         yield str(wrong)
         return
-    if len(msgspec.json.encode(builder.pod(0, 1))) > _MAX_POD_BYTES:
-        yield "template: its pods would be larger than the 1.5 MiB that a cluster stores"
+    if len(msgspec.json.encode(builder.pod(0, 1))) > templates.MAX_POD_BYTES:
+        yield f"template: {templates.TOO_LARGE}"
 
 
 def _keyed(path: str, found: Iterable[tuple[str, str]]) -> Iterator[str]:

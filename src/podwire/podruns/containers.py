@@ -129,6 +129,8 @@ class Container:
                     pieces = values.split(word)
                 except ValueError as error:
                     raise Wrong(f"{path}: {error}") from error
+                if values.length > templates.MAX_POD_BYTES:
+                    raise Wrong(f"template: {templates.TOO_LARGE}")
                 may_upload = bool(flag) and not self.is_primary
                 if flag_path or (may_upload and word.startswith(f"{flag}=")):
                     self.uploads = True

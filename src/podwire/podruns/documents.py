@@ -30,15 +30,17 @@ class Document(NamedTuple):
     # By path, like `.spec.stages[0]`. Of JSON, only the document's own line is known.
     lines: dict[str, int]
 
-    def line_of(self, path: str) -> int:
+    def place_of(self, path: str) -> str:
+        if len(self.lines) == 1:
+            return f"from line {self.lines['']}"
         while path and path not in self.lines:
             path = path[: max(path.rfind("."), path.rfind("["), 0)]
-        return self.lines[path]
+        return f"line {self.lines[path]}"
 
 
 def parse(text: str, name: str) -> list[Document]:
-    # Files that were joined keep their marks.
-    text = re.sub("^\ufeff", "", text, flags=re.MULTILINE)
+    # Files that were joined keep their marks, and text from a page keeps its fence.
+    text = re.sub("^(\ufeff|```[a-z]*\r?$)", "", text, flags=re.MULTILINE)
     json_error = None
     if text.lstrip().startswith(("{", "[")):
         try:

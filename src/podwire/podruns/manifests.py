@@ -45,8 +45,8 @@ def read(path: str, namespaces: Namespaces, settings: Settings) -> list[PodRun]:
         try:
             runs.append(_checked(value, namespaces, settings))
         except _Wrong as wrong:
-            line = document.line_of(f"{prefix}.{wrong.args[0].partition(': ')[0]}")
-            raise BadInput(f"{name}, line {line}: {_summary(wrong)}") from wrong
+            place = document.place_of(f"{prefix}.{wrong.args[0].partition(': ')[0]}")
+            raise BadInput(f"{name}, {place}: {_summary(wrong)}") from wrong
     return runs
 
 
@@ -62,11 +62,17 @@ def from_mapping(data: Mapping[str, Any], namespaces: Namespaces, settings: Sett
 
 
 def body(run: PodRun) -> dict[str, Any]:
-    return {"apiVersion": podrun.API_VERSION, "kind": podrun.KIND, **_without_status(run)}
-
-
-def _without_status(run: PodRun) -> dict[str, Any]:
-    return {"metadata": msgspec.to_builtins(run.metadata), "spec": msgspec.to_builtins(run.spec)}
+    """Without its status, and without the fields that have their defaults."""
+    metadata, spec = msgspec.to_builtins((run.metadata, run.spec))
+    for stage in spec["stages"]:
+        if not stage["retry"]:
+            del stage["retry"]
+    return {
+        "apiVersion": podrun.API_VERSION,
+        "kind": podrun.KIND,
+        "metadata": metadata,
+        "spec": spec,
+    }
 
 
 def _summary(wrong: _Wrong) -> str:
@@ -92,7 +98,7 @@ def _checked(value: Any, namespaces: Namespaces, settings: Settings) -> PodRun:
     if own and namespaces.given and own != namespaces.given:
         raise _Wrong(f"metadata.namespace: {own!r} is not the one asked for, {namespaces.given!r}")
     run.metadata.namespace = own or namespaces.chosen
-    if len(msgspec.json.encode(_without_status(run))) > _MAX_BYTES:
+    if len(msgspec.json.encode(body(run))) > _MAX_BYTES:
         raise _Wrong("spec: a PodRun may hold 512 KiB: put large inputs in a volume or a store")
     if problems := checks.problems_of_writing(run, settings):
         raise _Wrong(*problems)

@@ -30,11 +30,6 @@ def namespace(run: PodRun, settings: Settings) -> str:
     return settings.launcher.pods.namespace_for(run.metadata.namespace or "default")
 
 
-def namespace_template(settings: Settings) -> list[str]:
-    """The texts that a PodRun's own namespace joins to make its pods'."""
-    return settings.launcher.pods.namespace_parts()
-
-
 def name(run: PodRun, stage: Stage, index: int, attempt: int) -> str:
     stem = _stem(run.metadata.name, run.metadata.uid, stage.name)
     return f"{stem}-{index}-{attempt}" if stage.array else f"{stem}-{attempt}"

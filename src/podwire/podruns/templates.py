@@ -12,7 +12,10 @@ from podwire.schemas.podrun import PodRun, Stage
 from podwire.settings.model import unknown
 
 # Linux refuses to start a program with a longer argument or variable.
-MAX_LENGTH = 128 << 10
+_MAX_LENGTH = 128 << 10
+# What etcd stores by default.
+MAX_POD_BYTES = 1536 << 10
+TOO_LARGE = "its pods would be larger than the 1.5 MiB that a cluster stores"
 
 _PLACEHOLDER = re.compile(r'\{\{\s*(?:\$?\.(?P<name>[^{}]*)|"\{\{"\s*)\}\}')
 _DOLLAR = re.compile(r"\$[$(]")
@@ -28,9 +31,10 @@ INDEX, ATTEMPT, POD = (Piece(name, is_slot=True) for name in ("index", "attempt"
 
 
 class Values:
-    """What the placeholders of one stage stand for."""
+    """What the placeholders of one stage stand for. `length` counts all the text so far."""
 
     def __init__(self, run: PodRun, stage: Stage, namespace: str) -> None:
+        self.length = 0
         fixed = {"run": run.metadata.name, "stage": stage.name, "namespace": namespace}
         fixed |= {f"inputs.{name}": value for name, value in run.spec.inputs.items()}
         self._named = {name: [Piece(value, is_value=True)] for name, value in fixed.items()}
@@ -48,8 +52,9 @@ class Values:
             pieces += [Piece(text[position : found.start()]), *value]
             position = found.end()
             length += sum(len(piece.text) for piece in value) - len(found[0])
-        if length > MAX_LENGTH:
+        if length > _MAX_LENGTH:
             raise ValueError("longer than the 128 KiB that Linux allows: pass it in a file")
+        self.length += length
         return [piece for piece in (*pieces, Piece(text[position:])) if piece.text]
 
     def _look_up(self, name: str) -> list[Piece]:

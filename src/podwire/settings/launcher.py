@@ -64,10 +64,7 @@ class PodDefaults(Section, frozen=True):
                 raise BadValue(problem, section, key)
 
     def namespace_for(self, own: str) -> str:
-        return own.join(self.namespace_parts())
-
-    def namespace_parts(self) -> list[str]:
-        return _NAMESPACE.split(self.namespace) if self.namespace else ["", ""]
+        return _NAMESPACE.sub(lambda _: own, self.namespace) or own
 
 
 class IngressDefaults(Section, frozen=True):
