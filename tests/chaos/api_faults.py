@@ -8,11 +8,11 @@ import time
 from tests import waiting
 from tests.chaos import proxy, world
 from tests.chaos.client import Client
-from tests.chaos.ledger import JOBS, PODS, WORKFLOW_RUNS
+from tests.chaos.ledger import JOBS, POD_RUNS, PODS, WORKFLOW_RUNS
 from tests.servers import ApiServer
 
 _WATCHED = (PODS, JOBS, WORKFLOW_RUNS)
-_WORKFLOW_RUNS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/workflowruns.cyclone.dev"
+_WORKFLOW_RUNS = f"{world.CRDS}/workflowruns.cyclone.dev"
 
 
 def restart(trial, chance):
@@ -30,7 +30,7 @@ def restore(trial, chance):
         stage.server.restore()
         restored = time.time()
         trial.load.abandon(trial.ledger.rewind(began, saved, restored))
-        for resource in _WATCHED:
+        for resource in (*_WATCHED, POD_RUNS):
             _await_stream(trial, resource, patience=180)
         time.sleep(2)
     return True
@@ -114,9 +114,10 @@ def silence(trial, chance, resource):
     """The connection stays open and says nothing, until the watcher gives it up."""
     if not (stream := _await_stream(trial, resource)):
         return False
-    stream.spoil = lambda *_: None
+    began = time.monotonic()
+    stream.spoil = lambda *_: waiting.until(stream.is_abandoned, 200)
     waiting.until(stream.is_abandoned, 180, lambda: "the watcher still listens to a dead watch")
-    return stream.spoiled.is_set()
+    return time.monotonic() - began > 30  # Or something else ended it.
 
 
 def expire_token(trial, chance):
@@ -155,9 +156,10 @@ def wrong_cluster(trial, chance, role):
         for one in trial.roles.of(role):
             stack.enter_context(one.stopped())
         time.sleep(5)
-        for pod in trial.stage.client.items(PODS)[:300]:
-            del pod["metadata"]["resourceVersion"], pod["metadata"]["uid"]
-            client.create(PODS, pod)
+        for resource in (PODS, POD_RUNS):
+            for item in trial.stage.client.items(resource):
+                del item["metadata"]["resourceVersion"], item["metadata"]["uid"]
+                client.create(resource, item)
         before, refusals = client.items(PODS), replica.exits[2]
         replica.arguments, arguments = (
             [*replica.arguments[:-1], other.kubeconfig],

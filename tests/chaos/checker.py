@@ -23,6 +23,9 @@ def check(ledger, published, settings, findings):
     endings = _pod_endings(published.derived, findings)
     run_endings = _run_endings(published.derived["workflow-status"], findings)
     for run in ledger.runs:
+        findings.counts["PodRuns"] += "/podrun/" in run.key
+        for kind, text in run.problems:
+            findings.add(kind, text)
         if run.rewound:
             findings.counts["runs undone by a restore, whose endings are not judged"] += 1
         elif run.key:

@@ -55,6 +55,9 @@ class Run:
     pods: list[Pod] = field(default_factory=list)
     owners: list[Owner] = field(default_factory=list)
     rewound: bool = False  # A restore of etcd undid some of it.
+    # For a PodRun: whether the launcher may be changing it, and what its kubelet saw go wrong.
+    active: bool = False
+    problems: set[tuple[str, str]] = field(default_factory=set)
 
     @property
     def changed_at(self):
@@ -103,7 +106,7 @@ class Ledger:
 
     def rewind(self, began, saved, restored):
         """etcd went back to a snapshot taken from `began` to `saved`. Returns the runs undone."""
-        undone = [run for run in self.runs if run.changed_at >= began]
+        undone = [run for run in self.runs if run.active or run.changed_at >= began]
         for run in undone:
             run.rewound = True
             for pod in run.pods:

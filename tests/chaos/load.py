@@ -7,7 +7,7 @@ import random
 import threading
 import time
 
-from tests.chaos import stories
+from tests.chaos import podruns, stories
 
 _WORKERS = 6
 _MOST_AT_ONCE = 600
@@ -23,7 +23,7 @@ class Load:
         self._numbers, self._order = itertools.count(), itertools.count()
         self._next_start = time.monotonic()
         self._busy, self._paused, self._starting, self._closed = 0, False, True, False
-        self._stories = {}
+        self._stories, self._lookout = {}, podruns.Lookout(client)
         self.errors = []
         for _ in range(_WORKERS):
             threading.Thread(target=self._work, daemon=True).start()
@@ -90,7 +90,8 @@ class Load:
             number = next(self._numbers)
             chance = random.Random(f"{self._seed}/run/{number}")
             [plot] = chance.choices(list(stories.WEIGHTS), stories.WEIGHTS.values())
-            story = stories.Story(f"{plot.__name__}-{number}", chance, self._client, self._book)
+            name = f"{plot.__name__}-{number}"
+            story = stories.Story(name, chance, self._client, self._book, self._lookout)
             self._stories[id(story.run)] = story
             return story, stories.told(plot(story))
         return None

@@ -8,7 +8,7 @@ import math
 import time
 
 from tests import builders, cluster
-from tests.chaos import ledger
+from tests.chaos import ledger, podruns
 from tests.chaos.client import NAMESPACE, Gone, path
 from tests.chaos.ledger import JOBS, PODS, WORKFLOW_RUNS, Change
 
@@ -17,18 +17,18 @@ _TEMPLATE = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", 
 
 
 class Story:
-    def __init__(self, name, chance, client, book):
-        self._name, self._chance, self._client, self._book = name, chance, client, book
-        self._containers = {}
+    def __init__(self, name, chance, client, book, lookout=None):
+        self.name, self.chance, self.client, self._book = name, chance, client, book
+        self.lookout, self._containers = lookout, {}
         self.run = ledger.Run("")
         book.runs.append(self.run)
 
     def staged(self):
         """Declared stages, one after another, until one fails or is killed."""
-        stages = "abc"[: self._chance.randint(1, 3)]
+        stages = "abc"[: self.chance.randint(1, 3)]
         for stage in stages:
             pod = yield from self._start(**self._own_marks(stage, stages))
-            fate = self._chance.choice([0] * 7 + [1, 137, None])
+            fate = self.chance.choice([0] * 7 + [1, 137, None])
             if fate is None:
                 self._kill(pod, "Failed")
             else:
@@ -49,13 +49,13 @@ class Story:
 
     def owned(self):
         """Pods under a Job or a WorkflowRun, whose name may then be used again."""
-        resource = self._chance.choice([JOBS, WORKFLOW_RUNS])
-        for _ in range(self._chance.choice([1, 1, 2])):
+        resource = self.chance.choice([JOBS, WORKFLOW_RUNS])
+        for _ in range(self.chance.choice([1, 1, 2])):
             owner = self._create_owner(resource)
-            codes = self._chance.choice([[0], [0], [1, 0], [1, 1]])
+            codes = self.chance.choice([[0], [0], [1, 0], [1, 1]])
             for code in codes:
                 pod = yield from self._start(**self._marks(owner))
-                yield self._chance.choice([0] * 9 + [8 * ORPHAN_GRACE])
+                yield self.chance.choice([0] * 9 + [8 * ORPHAN_GRACE])
                 self._exit(pod, code)
             self._decide(owner, pod.phase)
             yield from self._tidy()
@@ -78,11 +78,11 @@ class Story:
 
     def orphaned(self):
         """The owner goes. Another may take its name, and that one's pod must stay."""
-        resource = self._chance.choice([JOBS, WORKFLOW_RUNS])
+        resource = self.chance.choice([JOBS, WORKFLOW_RUNS])
         pod = yield from self._orphan(resource)
         self._expect(pod, "Cancelled")
         pod.left_to_cleanup = True
-        if self._chance.random() < 0.5:
+        if self.chance.random() < 0.5:
             yield 1.1  # Creation times are whole seconds, and Cyclone's pods give no owner's UID.
             owner = self._create_owner(resource)
             heir = yield from self._start(**self._marks(owner))
@@ -94,7 +94,7 @@ class Story:
     def released(self):
         """An orphan stops naming its owner within the grace period, which a late log misses."""
         pod = yield from self._orphan(JOBS)
-        yield self._chance.uniform(0, ORPHAN_GRACE / 2)
+        yield self.chance.uniform(0, ORPHAN_GRACE / 2)
         try:
             self._write(pod, "", {"metadata": {"ownerReferences": None}})
         except Gone:  # An outage held the release up, and cleanup came first.
@@ -108,16 +108,19 @@ class Story:
     def marker(self, resource):
         """The second owner has no pod, so only its own watch can bring it into the log."""
         yield from self._start(**self._marks(self._create_owner(resource)))
-        self._name += "-alone"
+        self.name += "-alone"
         self._create_owner(resource)
 
     def wreckage(self):
         """What a restore of etcd has left of the run stays a while, to tempt cleanup."""
         yield 3 * ORPHAN_GRACE
         for pod in self.run.pods:
-            self._client.delete(PODS, pod.name)
+            self.client.delete(PODS, pod.name)
         for owner in self.run.owners:
-            self._client.delete(owner.resource, owner.name)
+            if owner.resource == ledger.POD_RUNS:
+                podruns.clear_away(self.client, owner)
+            self.client.delete(owner.resource, owner.name)
+        self.run.active = False
 
     def _orphan(self, resource):
         owner = self._create_owner(resource)
@@ -127,8 +130,8 @@ class Story:
         return pod
 
     def _own_marks(self, stage, stages):
-        self.run.key = f"{NAMESPACE}/podwire/{self._name}"
-        labels = {"podwire.dev/run": self._name, "podwire.dev/stage": stage}
+        self.run.key = f"{NAMESPACE}/podwire/{self.name}"
+        labels = {"podwire.dev/run": self.name, "podwire.dev/stage": stage}
         return {"labels": labels, "annotations": {"podwire.dev/stages": ",".join(stages)}}
 
     def _marks(self, owner):
@@ -144,10 +147,10 @@ class Story:
         return {"labels": labels, "annotations": annotations, "containers": ("csc-co",)}
 
     def _start(self, containers=("main",), **marks):
-        name = f"{self._name}-{len(self.run.pods)}"
+        name = f"{self.name}-{len(self.run.pods)}"
         spec = {"terminationGracePeriodSeconds": 0}  # So a deletion needs no kubelet.
         body = builders.pod(name, containers=dict.fromkeys(containers), spec=spec, **marks)
-        created, change = _timed(self._client.create, PODS, _new(body))
+        created, change = _timed(self.client.create, PODS, _new(body))
         pod = ledger.Pod(created["metadata"]["uid"], name, self.run.key, [change])
         self.run.pods.append(pod)
         self._book.by_name[name] = pod
@@ -183,19 +186,19 @@ class Story:
         self._write(pod, "/status", {"status": status})
 
     def _write(self, pod, part, body):
-        _, change = _timed(self._client.request, "PATCH", path(PODS, pod.name) + part, body)
+        _, change = _timed(self.client.request, "PATCH", path(PODS, pod.name) + part, body)
         pod.changes.append(change)
         self._book.pod_changes += 1
 
     def _delete(self, pod):
         sent = time.time()
-        self._client.delete(PODS, pod.name)
+        self.client.delete(PODS, pod.name)
         if not pod.deleted:
             pod.deleted = Change(sent, time.time())
             self._book.pod_changes += 1
 
     def _tidy(self):
-        yield self._chance.choice([0, 2, 5, 20])
+        yield self.chance.choice([0, 2, 5, 20])
         for pod in self.run.pods:
             if not pod.deleted and not pod.left_to_cleanup:
                 self._delete(pod)
@@ -206,14 +209,14 @@ class Story:
 
     def _create_owner(self, resource):
         if resource == JOBS:
-            engine, body = "job", builders.job(self._name, spec={"template": _TEMPLATE})
+            engine, body = "job", builders.job(self.name, spec={"template": _TEMPLATE})
         else:
             engine = "cyclone"
-            body = builders.resource("cyclone.dev/v1alpha1", "WorkflowRun", self._name)
-        self.run.key = f"{NAMESPACE}/{engine}/{self._name}"
-        created, change = _timed(self._client.create, resource, _new(body))
+            body = builders.resource("cyclone.dev/v1alpha1", "WorkflowRun", self.name)
+        self.run.key = f"{NAMESPACE}/{engine}/{self.name}"
+        created, change = _timed(self.client.create, resource, _new(body))
         self.run.owners.append(
-            ledger.Owner(resource, self._name, created["metadata"]["uid"], change)
+            ledger.Owner(resource, self.name, created["metadata"]["uid"], change)
         )
         return self.run.owners[-1]
 
@@ -221,16 +224,16 @@ class Story:
         target, status = path(owner.resource, owner.name), {"overall": {"phase": phase}}
         if owner.resource == JOBS:
             target, status = f"{target}/status", _job_status(phase)
-        _, owner.verdict = _timed(self._client.request, "PATCH", target, {"status": status})
+        _, owner.verdict = _timed(self.client.request, "PATCH", target, {"status": status})
         owner.phase = phase
 
     def _delete_owner(self, owner):
         sent = time.time()
-        self._client.delete(owner.resource, owner.name)
+        self.client.delete(owner.resource, owner.name)
         owner.deleted, owner.phase = Change(sent, time.time()), owner.phase or "Cancelled"
 
     def _pause(self):
-        return self._chance.uniform(0.05, 1.5)
+        return self.chance.uniform(0.05, 1.5)
 
 
 WEIGHTS = {
@@ -241,8 +244,9 @@ WEIGHTS = {
     Story.cancelled: 1,
     Story.orphaned: 1.5,
     Story.released: 1,
+    podruns.launched: 0.7,
 }
-MEAN_CHANGES = 8.3
+MEAN_CHANGES = 7.9
 
 
 def told(steps):

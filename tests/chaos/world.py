@@ -4,11 +4,14 @@ import contextlib
 import json
 import secrets
 import time
+from importlib import resources
+
+import yaml
 
 from podwire import bus
 from podwire.settings import loading
 from tests import waiting
-from tests.chaos import stories
+from tests.chaos import podruns, stories
 from tests.chaos.client import NAMESPACE, Client, Gone
 from tests.chaos.ledger import Ledger
 from tests.chaos.proxy import Proxy
@@ -17,8 +20,14 @@ from tests.cluster import Cluster
 from tests.servers import ApiError, ApiServer
 
 # `outcomes` is two consumers in one process.
-CONSUMERS = {"status": ["status"], "outcomes": ["completion", "failures"], "cleanup": ["cleanup"]}
-ACTORS = ("cleanup",)
+CONSUMERS = {
+    "status": ["status"],
+    "outcomes": ["completion", "failures"],
+    "cleanup": ["cleanup"],
+    "launcher": ["launcher"],
+}
+ACTORS = ("cleanup", "launcher")
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 BINDING = {
     "metadata": {"name": "podwire"},
@@ -31,6 +40,10 @@ def prepare(server):
     """The namespace and the kinds that the load uses, and podwire's rights."""
     server.request("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
     server.request("POST", f"{RBAC}/clusterrolebindings", BINDING)
+    crd = yaml.safe_load(
+        resources.files("podwire.schemas").joinpath("podruns.crd.yaml").read_text()
+    )
+    server.request("POST", CRDS, crd)
     Cluster(server, NAMESPACE).install_workflow_runs()
 
 
@@ -65,6 +78,8 @@ class Installation:
             "bus": {"brokers": brokers} if brokers else {"data_dir": str(self.data_dir)},
             "watcher": {"tick": "1s"},
             "election": {"namespace": NAMESPACE},
+            "rules": {"retryable_exit_codes": [podruns.RETRYABLE_EXIT]},
+            "launcher": {"trust_authors": True},
             "cleanup": {
                 "delete": True,
                 "orphan_grace": f"{stories.ORPHAN_GRACE}s",

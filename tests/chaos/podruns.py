@@ -1,0 +1,161 @@
+"""PodRuns: the launcher makes their pods, and the story plays the kubelet and the user."""
+
+import collections
+import contextlib
+import math
+import threading
+import time
+
+from tests import builders, cluster
+from tests.chaos import ledger
+from tests.chaos.client import NAMESPACE, Gone, path
+from tests.chaos.ledger import POD_RUNS, PODS, Change
+from tests.servers import ApiError
+
+RETRYABLE_EXIT = 75
+_UID = "podwire.dev/podrun-uid"
+_SIZE, _PARALLELISM = 3, 2
+_PATIENCE_SECONDS = 600
+_ENDED = ("Succeeded", "Failed")
+
+
+class Lookout:
+    """One list of the PodRuns and their pods serves every story for a second."""
+
+    def __init__(self, client):
+        self._client, self._lock, self._taken_at = client, threading.Lock(), 0
+
+    def look(self, uid):
+        with self._lock:
+            if time.time() - self._taken_at > 1:
+                self._taken_at = time.time()
+                self._runs = {r["metadata"]["uid"]: r for r in self._client.items(POD_RUNS)}
+                self._pods = collections.defaultdict(list)
+                for pod in self._client.items(PODS, _UID):
+                    self._pods[pod["metadata"]["labels"][_UID]].append(pod)
+            status = self._runs.get(uid, {}).get("status", {})
+            return self._taken_at, status.get("phase"), self._pods[uid]
+
+
+class Witness:
+    """Judges the successive lists of one PodRun's pods. It does no I/O."""
+
+    def __init__(self, run):
+        self.has_cause = False  # To stop pods: the run was suspended, cancelled or lost.
+        self.succeeded = {}
+        self._run, self._present = run, {}
+
+    def see(self, pods):
+        present = {
+            p["metadata"]["uid"]: p for p in pods if "deletionTimestamp" not in p["metadata"]
+        }
+        for uid in () if self.has_cause else self._present.keys() - present.keys():
+            self._note("wrong deletion", f"{self._present[uid]['metadata']['name']} had no cause")
+        self._present = present
+        live = [pod for pod in present.values() if pod["status"]["phase"] not in _ENDED]
+        if len(live) > _PARALLELISM:
+            self._note("launched twice", f"{len(live)} pods at once")
+        for index, count in collections.Counter(map(_index, live)).items():
+            if count > 1 or index in self.succeeded:
+                self._note("launched twice", f"index {index} has a pod too many")
+        for uid, pod in present.items():
+            if pod["status"]["phase"] == "Succeeded":
+                self.succeeded[_index(pod)] = uid
+        return live
+
+    def _note(self, kind, text):
+        self._run.problems.add((kind, f"{self._run.key}: {text}"))
+
+
+def launched(story):
+    """An array whose pods may need a retry, and which may fail, be cancelled or be suspended."""
+    run, chance, client, name = story.run, story.chance, story.client, story.name
+    fate = chance.choice(["succeeds", "succeeds", "fails", "cancel", "suspend"])
+    retried = {index for index in range(_SIZE) if chance.random() < 0.3}
+    run.key, run.active = f"{NAMESPACE}/podrun/{name}", True
+    sent, created = time.time(), client.create(POD_RUNS, _pod_run(name))
+    owner = ledger.Owner(POD_RUNS, name, created["metadata"]["uid"], Change(sent, time.time()))
+    run.owners.append(owner)
+    owner.phase = {"fails": "Failed", "cancel": "Cancelled"}.get(fate, "Succeeded")
+    witness, asked_at, unended_at = Witness(run), math.inf, sent
+
+    def ask(**spec):
+        client.request("PATCH", path(POD_RUNS, name), {"spec": spec})
+        return time.time()
+
+    while time.time() < sent + _PATIENCE_SECONDS:
+        yield 1
+        taken_at, phase, pods = story.lookout.look(owner.uid)
+        live = witness.see(pods)
+        if phase in (*_ENDED, "Cancelled"):
+            break
+        unended_at = taken_at
+        if fate in ("cancel", "suspend") and any(p["status"]["phase"] == "Running" for p in live):
+            witness.has_cause, asked_at, fate = True, ask(**{fate: True}), f"asked to {fate}"
+        elif fate == "asked to suspend" and taken_at > asked_at and phase == "Suspended":
+            if not live:
+                witness.has_cause, fate = False, "succeeds"
+                ask(suspend=False)
+        elif not fate.startswith("asked"):
+            for pod in live:
+                code = RETRYABLE_EXIT if _index(pod) in retried and _attempt(pod) == 1 else 0
+                if fate == "fails" and _index(pod) == 1 and pod["status"]["phase"] == "Running":
+                    code, witness.has_cause = 1, True
+                _advance(client, pod, code)
+    owner.verdict = Change(unended_at, time.time())
+    if phase != owner.phase or (phase == "Succeeded" and len(witness.succeeded) < _SIZE):
+        kind = "wrong ending" if phase in (*_ENDED, "Cancelled") else "lost"
+        run.problems.add((kind, f"{run.key} is {phase}, not {owner.phase}"))
+    yield 5
+    sent = time.time()
+    clear_away(client, owner)
+    owner.deleted, run.active = Change(sent, time.time()), False
+
+
+def clear_away(client, owner):
+    """No garbage collector runs here."""
+    client.delete(POD_RUNS, owner.name)
+    options = {"gracePeriodSeconds": 0}
+    client.request("DELETE", f"{path(PODS)}?labelSelector={_UID}={owner.uid}", options)
+
+
+def _advance(client, pod, code):
+    now = cluster.now()
+    phase, state = "Running", builders.running(now)
+    if pod["status"]["phase"] == "Running":
+        phase, state = "Failed" if code else "Succeeded", builders.exited(code, since=now, at=now)
+    body = {
+        "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
+        "status": {"phase": phase, "containerStatuses": [{"name": "main", **state}]},
+    }
+    with contextlib.suppress(Gone, ApiError):  # The list was out of date.
+        client.request("PATCH", path(PODS, pod["metadata"]["name"]) + "/status", body)
+
+
+def _index(pod):
+    return int(pod["metadata"]["labels"]["podwire.dev/index"])
+
+
+def _attempt(pod):
+    return int(pod["metadata"]["labels"]["podwire.dev/attempt"])
+
+
+def _pod_run(name):
+    spec = {
+        "nodeName": "node-1",
+        "terminationGracePeriodSeconds": 0,
+        "containers": [{"name": "main", "image": "work"}],
+    }
+    stage = {
+        "name": "work",
+        "array": {"size": _SIZE, "parallelism": _PARALLELISM},
+        "maxAttempts": 2,
+        "retry": {"backoffSeconds": 1},
+        "template": {"spec": spec},
+    }
+    return {
+        "apiVersion": "podwire.dev/v1alpha1",
+        "kind": "PodRun",
+        "metadata": {"name": name},
+        "spec": {"stages": [stage]},
+    }
