@@ -98,10 +98,7 @@ class Progress:
         else:
             retry.failures += 1
             has_budget = retry.failures < self.stage.max_attempts
-        # More memory makes another attempt worth it, whatever the rules say of an equal one.
-        grows = failure.code == _OUT_OF_MEMORY and failure.blame == "user"
-        raised = self.builder.raised_memory(retry.memory) if grows else ""
-        if not has_budget or not (failure.retryable or raised):
+        if not (has_budget and failure.retryable):
             self.failed.add(index)
             self.retries.pop(index, None)
             return
@@ -109,7 +106,9 @@ class Progress:
         delay = min(delay, policy.max_backoff_seconds) * times.SECOND
         retry.not_before = stamp(now + delay + times.SECOND - 1) if delay else ""
         retry.attempt += 1
-        retry.memory = raised or retry.memory
+        # Only with an attempt, which bounds the memory that a queue must reserve.
+        if failure.code == _OUT_OF_MEMORY and failure.blame == "user":
+            retry.memory = self.builder.raised_memory(retry.memory) or retry.memory
         if policy.avoid_failed_nodes and failure.node and failure.node not in retry.avoid_nodes:
             retry.avoid_nodes = [*retry.avoid_nodes, failure.node][-_MAX_AVOIDED_NODES:]
         self.retries[index] = retry

@@ -4,7 +4,7 @@ from podwire import rules
 from podwire.consumers.launcher.view import Judged
 from podwire.schemas import status
 
-CODES = {"OOMKilled": (False, "user"), "Flaky": (True, "user"), "NonZeroExit": (False, "user")}
+CODES = {"Flaky": (True, "user"), "NonZeroExit": (False, "user")}
 
 
 def stage(name="work", container=None, **fields):

@@ -156,7 +156,7 @@ def test_an_optional_stage_may_fail():
     ("outcomes", "fields"),
     [
         (["NonZeroExit"], {"maxAttempts": 3}),
-        (["OOMKilled"], {"maxAttempts": 3}),
+        (["OOMKilled"] * 3, {"maxAttempts": 3}),
         (["Flaky"] * 3, {"maxAttempts": 3}),
         (["PodDeleted"] * 3, {"retry": {**AT_ONCE, "maxSystemFailures": 2}}),
         (["PodDeleted", "Flaky", "PodDeleted", "Flaky"], {"maxAttempts": 2}),
@@ -192,12 +192,12 @@ def test_an_index_that_waits_for_a_retry_keeps_its_place():
 
 def test_memory_rises_after_an_oom_kill_until_the_platforms_limit():
     small = {"resources": {"limits": {"memory": "100Mi"}}}
-    world = World(stage(container=small, maxAttempts=9, retry={**AT_ONCE, "memoryFactor": 2}))
+    world = World(stage(container=small, maxAttempts=4, retry={**AT_ONCE, "memoryFactor": 2}))
     limits = []
     while pod := world.find():
         limits.append(pod["spec"]["containers"][0]["resources"]["limits"]["memory"])
         world.finish("OOMKilled")
-    assert (limits, world.status.phase) == (["100Mi", "200Mi", "300Mi"], "Failed")
+    assert (limits, world.status.phase) == (["100Mi", "200Mi", "300Mi", "300Mi"], "Failed")
 
 
 def test_a_retry_can_keep_off_the_nodes_that_failed_it():
