@@ -4,6 +4,7 @@ Watches of different kinds are not ordered with each other, so a cancelled run's
 before their owner's change arrives. The owner is then read afresh, and logged first.
 """
 
+import collections
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,8 @@ from podwire.errors import PodwireError
 from podwire.kube import objects, resources
 from podwire.kube.api import Api
 from podwire.schemas import log
+from podwire.watcher import owner_history
+from podwire.watcher.informer import is_newer
 from podwire.watcher.known import KnownPod
 from podwire.watcher.translator import Keyed, Translator
 from podwire.watcher.watches import Watches
@@ -30,6 +33,7 @@ class LiveReads:
         self._api, self._translator, self._watches = api, translator, watches
         self._pool = ThreadPoolExecutor(_PARALLEL_READS, "owner-read")
         self._doubted: dict[tuple[str, str], tuple[NamedOwner, KnownPod]] = {}
+        self._of_new_pods: set[tuple[str, str]] = set()
         self._read_after = 0.0
 
     def still_exists(self, meta: objects.Meta) -> bool:
@@ -61,6 +65,8 @@ class LiveReads:
             elif not unsure:
                 continue
             self._doubted[named.namespace, named.id] = (named, known)
+            if record.change == "added":
+                self._of_new_pods.add((named.namespace, named.id))
 
     def read_owners(self) -> list[Keyed]:
         if not self._doubted:
@@ -68,9 +74,12 @@ class LiveReads:
         doubted, self._doubted = list(self._doubted.values()), {}
         time.sleep(max(self._read_after - time.monotonic(), 0))
         self._read_after = 0
-        translator, records = self._translator, []
+        translator = self._translator
         translator.catching_up = True
-        found = self._pool.map(self._read, [named for named, _ in doubted])
+        names = [named for named, _ in doubted]
+        found = list(self._pool.map(self._read, names))
+        records = self._catch_up(names, found)
+        self._of_new_pods.clear()
         for (named, pod), owner in zip(doubted, found, strict=True):
             if owner is None:
                 records += translator.owner_missing(pod, named)
@@ -81,6 +90,45 @@ class LiveReads:
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
+    def _catch_up(
+        self, names: list[NamedOwner], found: list[objects.Owner | Exception | None]
+    ) -> list[Keyed]:
+        """Logs what came between the last that the watch gave and a read of another owner."""
+        lagging: dict[tuple[resources.Resource, str, str], list[tuple[NamedOwner, str]]]
+        lagging = collections.defaultdict(list)
+        for named, owner in zip(names, found, strict=True):
+            resource = resources.Resource(named.kind.api_version, named.kind.plural)
+            position = self._position(resource, named.namespace)
+            known = self._translator.known.owners.get(f"{named.namespace}/{named.id}")
+            if isinstance(owner, objects.Owner):
+                present = owner.metadata.resource_version
+                is_another = not known or known.uid != owner.metadata.uid
+                lags = is_another and is_newer(present, position)
+            else:  # Where a pod only dies, an owner that is not known was seen to go.
+                is_new = (named.namespace, named.id) in self._of_new_pods
+                present, lags = "", owner is None and bool(position and (known or is_new))
+            if lags:
+                lagging[resource, named.namespace, position].append((named, present))
+        reads = [
+            self._pool.submit(owner_history.since, self._api, kind, space, start, _by_name(wanted))
+            for (kind, space, start), wanted in lagging.items()
+        ]
+        records = []
+        for wanted, read in zip(lagging.values(), reads, strict=True):
+            for named, _ in wanted:
+                events = read.result()[named.name]
+                for event in events:
+                    # Forgotten now, the owner would be logged afresh when the watch brings it.
+                    if (deleted := event.type == "DELETED") and event is events[-1]:
+                        break
+                    records += self._translator.owner(named.kind, event.object, deleted=deleted)
+        return records
+
+    def _position(self, resource: resources.Resource, namespace: str) -> str:
+        checkpoints = self._translator.known.checkpoints
+        saved = checkpoints.get(f"{resource} in {namespace}") or checkpoints.get(str(resource))
+        return saved.resource_version if saved else ""
+
     def _read(self, named: NamedOwner) -> objects.Owner | Exception | None:
         resource = resources.Resource(named.kind.api_version, named.kind.plural)
         try:
@@ -89,6 +137,10 @@ class LiveReads:
         except (PodwireError, ValueError) as error:
             logger.warning("cannot read %s in %s: %s", named.id, named.namespace, error)
             return error
+
+
+def _by_name(wanted: list[tuple[NamedOwner, str]]) -> dict[str, str]:
+    return {named.name: present for named, present in wanted}
 
 
 def _is_ending(record: log.PodChange) -> bool:

@@ -10,7 +10,7 @@ from podwire.schemas import log
 from podwire.settings import loading
 from podwire.watcher.informer import Changed, Watch
 from podwire.watcher.intake import Intake
-from podwire.watcher.known import Known
+from podwire.watcher.known import Checkpoint, Known
 from podwire.watcher.live_reads import LiveReads
 from podwire.watcher.translator import Translator
 from tests.story import Story
@@ -22,8 +22,13 @@ class EveryKindIsWatched:
 
 
 @pytest.fixture
-def pods_change(api_server):
-    translator = Translator(loading.load(), Known(), "default/all", "ignored")
+def known():
+    return Known()
+
+
+@pytest.fixture
+def pods_change(api_server, known):
+    translator = Translator(loading.load(), known, "default/all", "ignored")
     api = Api(str(api_server.kubeconfig))
     with contextlib.closing(LiveReads(api, translator, EveryKindIsWatched())) as reads:
         intake = Intake(translator, reads, "", "")
@@ -65,3 +70,27 @@ def test_an_owner_that_a_new_pod_names_and_that_does_not_exist_is_logged(cluster
         "WorkflowRun/never-was",
         "added",
     )
+
+
+@pytest.mark.parametrize("was_logged", [True, False])
+@pytest.mark.parametrize("is_reused", [True, False])
+def test_a_verdict_still_on_its_way_is_not_lost_to_a_read_that_finds_its_owner_gone(
+    cluster, pods_change, known, was_logged, is_reused
+):
+    earlier = cluster.create_job("earlier")["metadata"]["resourceVersion"]
+    known.checkpoints.put("jobs.batch", Checkpoint(earlier, 0, "", ""))
+    job = cluster.create_job("job")
+    pod = cluster.start_job_pod("job-1", job)
+    records = pods_change(pod) if was_logged else []
+    cluster.complete_job(job)
+    cluster.server.request("DELETE", cluster.path(job), {"propagationPolicy": "Background"})
+
+    if is_reused:
+        records += pods_change(cluster.start_job_pod("job-2", cluster.create_job("job")))
+    else:
+        records += pods_change(cluster.delete(pod, 30))
+
+    owners = [record for _, record in records if isinstance(record, log.OwnerChange)]
+    ending = [("deleted", "Succeeded"), ("added", "")] if is_reused else [("missing", "")]
+    said = [(record.change, record.owner.phase) for record in owners]
+    assert said == [("added", ""), ("modified", "Succeeded"), *ending]
