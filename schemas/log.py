@@ -10,6 +10,9 @@ import msgspec
 
 NEVER_STARTED = -1
 NO_INDEX = -1
+# Ends a text that was cut, and names an entry that stands for those left out of a map.
+TRUNCATED = "…[truncated]"
+TRUNCATED_KEY = "podwire.dev/truncated"
 
 OwnerPhase = Literal["", "Succeeded", "Failed", "Cancelled"]
 Intent = Literal["", "stop", "suspend", "deadline", "delete", "over"]
@@ -163,6 +166,8 @@ class Pod(_Part):
     """Its conditions, less those that only restate container statuses or a binding."""
     containers: list[Container] = []
     """Init containers and then the others, in spec order."""
+    truncated: bool = False
+    """It was too large, so containers were left out or texts were cut."""
 
 
 class PodChange(_Part):

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 
+from podwire.schemas import log
 from podwire.settings import values
 from podwire.settings.model import Settings
 from podwire.settings.profile import each
 
 _NEVER = "kubectl.kubernetes.io/last-applied-configuration"
-_MAX_ENTRIES = 100
-_MAX_VALUE = 64 << 10
-_MAX_TOTAL = 128 << 10
+_READ_BY_RULES = (
+    "stages", "optional", "max-attempts", "size", "min-successes", "coordinator", "outputs",
+)  # fmt: skip
+_MAX_ENTRIES = 200
 _MAX_REMEMBERED = 10_000
 
 
@@ -20,21 +22,25 @@ class AllowList:
 
     def apply(self, entries: Mapping[str, str]) -> dict[str, str]:
         kept: dict[str, str] = {}
-        room = _MAX_TOTAL
         for key, value in entries.items():
             allowed = self._decisions.get(key)
             if allowed is None:
                 allowed = values.matches_any(key, self._globs)
                 if len(self._decisions) < _MAX_REMEMBERED:
                     self._decisions[key] = allowed
-            if allowed and len(kept) < _MAX_ENTRIES:
-                kept[key] = value = capped(value, min(room, _MAX_VALUE))
-                room -= len(value)
+            if allowed:
+                kept[key] = value
+        if len(kept) > _MAX_ENTRIES:
+            # Those that a rule reads are named in full, and the many that a glob lets in are not.
+            ranked = sorted(kept, key=lambda key: key not in self._globs)
+            kept = {key: kept[key] for key in ranked[:_MAX_ENTRIES]} | {log.TRUNCATED_KEY: "true"}
         return kept
 
 
 def capped(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: max(limit - 12, 0)]}…[truncated]"
+    return (
+        text if len(text) <= limit else text[: max(limit - len(log.TRUNCATED), 0)] + log.TRUNCATED
+    )
 
 
 def for_labels(settings: Settings, extra: Iterable[str] = ()) -> AllowList:
@@ -52,6 +58,7 @@ def for_labels(settings: Settings, extra: Iterable[str] = ()) -> AllowList:
 
 def for_annotations(settings: Settings, extra: Iterable[str] = ()) -> AllowList:
     globs = ["podwire.dev/*", "kubectl.kubernetes.io/default-container"]
+    globs += [f"podwire.dev/{name}" for name in _READ_BY_RULES]
     for profile in settings.engines:
         globs += [profile.deciding_annotation, profile.outputs_annotation]
         globs += profile.stopped_when.keys if profile.stopped_when else []

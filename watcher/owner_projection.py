@@ -4,7 +4,6 @@ import hashlib
 from typing import Any
 
 import msgspec
-import orjson
 
 from podwire import times
 from podwire.kube import objects
@@ -13,7 +12,6 @@ from podwire.settings.profile import OwnerKind, OwnerState, Profile
 from podwire.watcher.allow_list import AllowList, capped
 from podwire.watcher.pod_projection import MAX_MESSAGE
 
-_MAX_OUTPUTS = 256 << 10
 _MAX_OPTIONAL_STAGES = 1000
 _MAX_DEADLINE = 100 * 365 * times.DAY
 
@@ -57,7 +55,7 @@ def project(
     if meta.deletion_timestamp and projected.intent in ("", "suspend"):
         projected.intent = "delete"
     if outputs := outputs_of(owner, kind):
-        projected.outputs = capped(orjson.dumps(outputs).decode(), _MAX_OUTPUTS)
+        projected.outputs = msgspec.json.encode(outputs).decode()
     if kind.follow:
         projected.revision = revision(owner, kind.follow)
     return projected

@@ -11,11 +11,10 @@ from podwire.watcher.allow_list import AllowList, capped
 
 MAX_MESSAGE = 4096
 
-_MAX_CONTAINERS = 200
+_MAX_CONTAINERS = 500
 _MAX_CONDITIONS = 20
 _MAX_WORD = 256
-# Shared by all of a pod's containers, so that the record stays under Kafka's default limit.
-_MESSAGE_BUDGET = 96 << 10
+_MAX_LIMITS = 64
 _MAX_SECONDS = 1 << 40
 _RESTATED = frozenset({"Initialized", "ContainersReady", "Ready", "PodReadyToStartContainers"})
 _NO_STATUS = objects.ContainerStatus()
@@ -48,6 +47,7 @@ def project(
         message=capped(status.message, MAX_MESSAGE),
         started_at=max(instant(status.start_time), 0),
         containers=_containers(pod),
+        truncated=max(len(spec.containers), len(spec.init_containers)) > _MAX_CONTAINERS,
     )
     if profile:
         _place(projected, pod, profile, owners)
@@ -86,23 +86,20 @@ def _place(projected: log.Pod, pod: objects.Pod, profile: Profile, owners: claim
 
 def _containers(pod: objects.Pod) -> list[log.Container]:
     spec, status = pod.spec, pod.status
-    count = len(spec.init_containers) + len(spec.containers)
-    room = min(MAX_MESSAGE, _MESSAGE_BUDGET // (2 * min(count, _MAX_CONTAINERS) or 1))
-    main = _joined(spec.containers, status.container_statuses, "main", room)
+    main = _joined(spec.containers, status.container_statuses, "main")
     if not spec.init_containers and not status.init_container_statuses:
         return main
-    return _joined(spec.init_containers, status.init_container_statuses, "init", room) + main
+    return _joined(spec.init_containers, status.init_container_statuses, "init") + main
 
 
 def _joined(
     specs: list[objects.Container],
     statuses: list[objects.ContainerStatus],
     role: Literal["main", "init"],
-    room: int,
 ) -> list[log.Container]:
     by_name = {status.name: status for status in statuses}
-    containers = [_container(s, by_name.pop(s.name, _NO_STATUS), role, room) for s in specs]
-    containers += [_container(objects.Container(n), s, role, room) for n, s in by_name.items()]
+    containers = [_container(s, by_name.pop(s.name, _NO_STATUS), role) for s in specs]
+    containers += [_container(objects.Container(n), s, role) for n, s in by_name.items()]
     if len(containers) > _MAX_CONTAINERS:
         # Keeping the unfinished and the failed means that the cut cannot fake a success.
         containers.sort(
@@ -115,7 +112,6 @@ def _container(
     spec: objects.Container,
     status: objects.ContainerStatus,
     role: Literal["main", "init"],
-    room: int,
 ) -> log.Container:
     container = log.Container(
         name=capped(spec.name, _MAX_WORD),
@@ -126,13 +122,17 @@ def _container(
     )
     if spec.resources and spec.resources.limits:
         container.limits = {name: str(amount) for name, amount in spec.resources.limits.items()}
+        if len(container.limits) > _MAX_LIMITS:
+            shortest = sorted(container.limits, key=len)[:_MAX_LIMITS]  # Such as cpu and memory.
+            container.limits = {name: container.limits[name] for name in shortest}
+            container.limits[log.TRUNCATED_KEY] = "true"
     for rule in spec.restart_policy_rules:
         if rule.exit_codes:
             codes = [_bounded(code) for code in rule.exit_codes.values[:255]]
             container.restart_rules.append(log.RestartRule(rule.exit_codes.operator, codes))
     state = status.state
     if state and state.terminated:
-        ended = _exit(state.terminated, room)
+        ended = _exit(state.terminated)
         container.state, container.exit_code = "terminated", ended.code
         container.reason, container.message = ended.reason, ended.message
         container.started_at, container.finished_at = ended.started_at, ended.finished_at
@@ -142,18 +142,18 @@ def _container(
     elif state and state.waiting:
         container.state = "waiting"
         container.reason = capped(state.waiting.reason, _MAX_WORD)
-        container.message = capped(state.waiting.message, room)
+        container.message = capped(state.waiting.message, MAX_MESSAGE)
     if status.last_state and status.last_state.terminated:
-        container.last_exit = _exit(status.last_state.terminated, room)
+        container.last_exit = _exit(status.last_state.terminated)
     return container
 
 
-def _exit(detail: objects.StateDetail, room: int) -> log.Exit:
+def _exit(detail: objects.StateDetail) -> log.Exit:
     assumed = 0 if detail.reason == "Completed" else -1
     return log.Exit(
         assumed if detail.exit_code is None else _bounded(detail.exit_code),
         capped(detail.reason, _MAX_WORD),
-        capped(detail.message, room),
+        capped(detail.message, MAX_MESSAGE),
         instant(detail.started_at),
         max(instant(detail.finished_at), 0),
     )

@@ -4,9 +4,7 @@ A message may quote the object's own env values and arguments, so those are look
 Most objects have no message, and then this costs almost nothing.
 """
 
-import contextlib
 import functools
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,10 +18,14 @@ from podwire.settings.profile import OwnerKind
 # Shorter values, such as `true` or `info`, turn up in messages by chance.
 _SHORTEST = 8
 _SHORTEST_SECRET = 4
-_MAX_VALUES = 5000
-_SECRET_NAME = re.compile(
-    r"(?i)(password|passwd|pass|secret|token|credentials?|(api|access|private|secret)[_-]?key)$"
-)
+_MAX_SEARCH = 200_000_000  # Values times characters.
+_MAX_CACHED = 64 << 10
+_SECRET_NAMES = (
+    "password", "passwd", "pass", "secret", "token", "credential", "credentials",
+    "apikey", "accesskey", "privatekey", "secretkey",
+)  # fmt: skip
+_TRIVIAL = f"true false {MARK}"
+_PART = b'{"env":%b,"command":%b,"args":%b}'
 _OUTPUTS = "podwire.dev/outputs"
 # The kubelet builds these messages from containers' names alone.
 _NAMES_ONLY = frozenset({"Initialized", "ContainersReady", "Ready"})
@@ -31,18 +33,15 @@ _NAMES_ONLY = frozenset({"Initialized", "ContainersReady", "Ready"})
 
 class _Values(NamedTuple):
     every: list[str]
-    secret: list[str]  # Those whose name says so.
-
-
-_NONE = _Values([], [])
+    secret: set[str]  # Those whose name says so.
 
 
 class Scrubber:
     def __init__(self, settings: Settings) -> None:
         self._redactor = Redactor(settings.security.redact)
         self._annotations = {_OUTPUTS, *(p.outputs_annotation for p in settings.engines)} - {""}
-        # A pod repeats its messages and outputs in every later change.
-        self._cleaned = functools.lru_cache(maxsize=256)(self._clean)
+        # A pod repeats its outputs in every later change.
+        self._outputs = functools.lru_cache(maxsize=128)(self._redactor.outputs)
 
     def pod(self, pod: objects.Pod) -> None:
         status, annotations = pod.status, pod.metadata.annotations
@@ -54,14 +53,13 @@ class Scrubber:
             for state in (container.state, container.last_state):
                 if state and (detail := state.terminated or state.waiting) and detail.message:
                     speakers.append(detail)
-        has_outputs = annotations and not self._annotations.isdisjoint(annotations)
-        if not speakers and not has_outputs:
-            return
-        values = _of_pod(pod)
-        for speaker in speakers:
-            speaker.message = self._text(speaker.message, values)
-        for name in self._annotations.intersection(annotations):
-            annotations[name] = self._text(annotations[name], values)
+        if speakers or not self._annotations.isdisjoint(annotations):
+            names = self._annotations.intersection(annotations)
+            texts = [*(annotations[name] for name in names), *(s.message for s in speakers)]
+            cleaned = iter(self._texts_of(pod, texts))
+            annotations.update(zip(names, cleaned, strict=False))
+            for speaker in speakers:
+                speaker.message = next(cleaned)
 
     def owner(self, owner: objects.Owner, kind: OwnerKind) -> None:
         parent, _, field = kind.message.rpartition(".")
@@ -69,11 +67,11 @@ class Scrubber:
         for path in ("status.conditions", "status.admissionChecks"):
             if isinstance(entries := owner.at(path), list):
                 speakers += [(entry, "message") for entry in entries]
-        values = None
-        for speaker, field in speakers:
-            if isinstance(speaker, dict) and isinstance(text := speaker.get(field), str) and text:
-                values = values or _values(_settings_in(owner.spec), _public(owner.metadata))
-                speaker[field] = self._redactor.message(text, values.every)
+        said = [(s, f) for s, f in speakers if isinstance(s, dict) and isinstance(s.get(f), str)]
+        if texts := [speaker[field] for speaker, field in said]:
+            found = _found(_values(_settings_in(owner.spec)), texts, _public(owner.metadata))
+            for (speaker, field), text in zip(said, texts, strict=True):
+                speaker[field] = MARK if found is None else self._redactor.message(text, found)
         if kind.outputs:
             self._outputs_of(owner, kind.outputs)
 
@@ -91,26 +89,48 @@ class Scrubber:
         elif isinstance(holder := owner.at(parent), dict):
             holder[field] = cleaned
 
-    def _text(self, text: str, values: _Values) -> str:
-        found = tuple(value for value in values.every if value in text)
-        return self._cleaned(text, found, tuple(values.secret))
+    def _texts_of(self, pod: objects.Pod, texts: list[str]) -> list[str]:
+        containers = pod.spec.init_containers + pod.spec.containers
+        raw = b",".join([_PART % (c.env, c.command, c.args) for c in containers])
+        # Outputs are common, and most pods' env need not be decoded for them.
+        if not _may_name_a_secret(raw):
+            outputs = [found for text in texts if (found := self._outputs(text, ()))]
+            if len(outputs) == len(texts):
+                return outputs
+        values = _of_containers(raw) if len(raw) < _MAX_CACHED else _of_containers.__wrapped__(raw)
+        public = " ".join([_public(pod.metadata), *(f"{c.name} {c.image}" for c in containers)])
+        found = _found(values, texts, public)
+        if found is None:
+            return [MARK for _ in texts]
+        secret = tuple(value for value in found if value in values.secret)
+        return [
+            self._outputs(text, secret) or self._redactor.message(text, found) for text in texts
+        ]
 
-    def _clean(self, text: str, found: tuple[str, ...], secret: tuple[str, ...]) -> str:
-        return self._redactor.outputs(text, secret) or self._redactor.message(text, found)
+
+def _found(values: _Values, texts: list[str], public: str) -> list[str] | None:
+    """The values that the texts quote, or None if there is too much to search."""
+    joined = "\0".join(texts)
+    if len(values.every) * len(joined) > _MAX_SEARCH:
+        return None
+    return [value for value in values.every if value in joined and value not in public]
 
 
-def _of_pod(pod: objects.Pod) -> _Values:
-    containers = pod.spec.init_containers + pod.spec.containers
-    parts = []
-    for container in containers:
-        for field in ("env", "command", "args"):
-            with contextlib.suppress(ValueError):
-                parts.append({field: objects.loads(bytes(getattr(container, field)))})
-    names = [f"{container.name} {container.image}" for container in containers]
-    return _values(_settings_in(parts), " ".join([_public(pod.metadata), *names]))
+def _may_name_a_secret(raw: bytes) -> bool:
+    raw = raw.replace(b'"secretKeyRef"', b"").replace(b'"key"', b"").lower()
+    return any(map(raw.__contains__, (b"pass", b"secret", b"token", b"credential", b"key")))
+
+
+@functools.lru_cache(maxsize=64)
+def _of_containers(raw: bytes) -> _Values:
+    try:
+        return _values(_settings_in(objects.loads(b"[%b]" % raw)))
+    except ValueError:
+        return _Values([], set())
 
 
 def _public(meta: objects.Meta) -> str:
+    """What is no secret, though an env value may repeat it."""
     return " ".join((meta.name, meta.namespace, *meta.labels.values()))
 
 
@@ -147,20 +167,18 @@ def _words(field: str, listed: list[Any]) -> Iterator[tuple[str, str]]:
             yield before if before.startswith("-") else "", word
 
 
-def _values(named: Iterator[tuple[str, str]], public: str) -> _Values:
-    """`public` is what the log holds anyway, such as the pod's name and its images."""
+def _values(named: Iterator[tuple[str, str]]) -> _Values:
     every: dict[str, None] = {}
-    secret: dict[str, None] = {}
+    secret = set()
     for name, value in named:
-        is_secret = _SECRET_NAME.search(name[-20:]) is not None
-        shortest = _SHORTEST_SECRET if is_secret else _SHORTEST
-        if len(value) < shortest or len(every) > _MAX_VALUES:
+        if len(value) < _SHORTEST_SECRET:
             continue
+        is_secret = name.lower().replace("-", "").replace("_", "").endswith(_SECRET_NAMES)
         # A log's tail may hold only some lines of it, and Go and JSON quote it with escapes.
         lines = [line for line in value.splitlines() if len(line) >= 2 * _SHORTEST]
         for form in (value.strip(), orjson.dumps(value).decode()[1:-1], *lines):
-            if len(form) >= shortest and form not in public and form not in MARK:
+            if len(form) >= (_SHORTEST_SECRET if is_secret else _SHORTEST) and form not in _TRIVIAL:
                 every[form] = None
-                if is_secret and form not in ("true", "false"):
-                    secret[form] = None
-    return _Values(list(every), list(secret)) if every else _NONE
+                if is_secret:
+                    secret.add(form)
+    return _Values(list(every), secret)

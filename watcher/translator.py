@@ -17,7 +17,7 @@ from podwire.kube import objects
 from podwire.schemas import log
 from podwire.settings.model import Settings
 from podwire.settings.profile import OwnerKind, Profile
-from podwire.watcher import allow_list, nodes, owner_projection, pod_projection, workloads
+from podwire.watcher import allow_list, fitting, nodes, owner_projection, pod_projection, workloads
 from podwire.watcher.held import Held
 from podwire.watcher.informer import is_newer
 from podwire.watcher.known import Known, KnownOwner, KnownPod
@@ -65,7 +65,7 @@ class Translator:
         profile = self.claims.by_name.get(known.profile)
         self._scrubber.pod(pod)
         record = pod_projection.project(pod, profile, self.claims, self._labels, self._annotations)
-        digest = _digest(record.pod)
+        digest = _fitted_digest(record.pod)
         if digest == known.digest and not gone:
             return []
         known.digest = digest
@@ -172,7 +172,7 @@ class Translator:
         entry_id = f"{meta.namespace}/{projected.id}"
         known = self.known.owners.get(entry_id)
         entry = KnownOwner(key, projected.profile, meta.uid, meta.resource_version)
-        entry.digest, entry.stopping = _digest(projected), bool(projected.intent)
+        entry.digest, entry.stopping = _fitted_digest(projected), bool(projected.intent)
         if known and known.digest == entry.digest and not deleted:
             known.resource_version = meta.resource_version
             return []
@@ -251,7 +251,7 @@ class Translator:
     ) -> Iterator[Keyed]:
         if namespace != known.namespace and not self._replayed:
             return  # An Event can give any UID, whichever namespace it is made in.
-        digest = _digest((warning.reason, warning.message))
+        digest = _digest(_pack((warning.reason, warning.message)))
         if digest not in known.warnings:
             known.warnings = (*known.warnings, digest)[-_MAX_WARNINGS_FOR_A_POD:]
             self.known.pods.put(warning.pod_uid, known)
@@ -259,5 +259,12 @@ class Translator:
             yield known.key, warning
 
 
-def _digest(value: object) -> int:
-    return int.from_bytes(hashlib.blake2b(_pack(value), digest_size=7).digest())
+def _fitted_digest(record: log.Pod | log.Owner) -> int:
+    """Packing it for the digest also gives its size."""
+    if len(packed := _pack(record)) > fitting.SURELY_FITS:
+        fitting.fit(record)
+    return _digest(packed)
+
+
+def _digest(packed: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(packed, digest_size=7).digest())

@@ -14,8 +14,9 @@ from podwire.consumers.verdicts.facts import Subject, Warnings
 from podwire.schemas import log
 
 _NO_WARNINGS = Warnings()
-_FAILED_PULL = re.compile(r'Failed to pull image "(?P<image>[^"]+)"')
+_FAILED_PULL = re.compile(r'Failed to pull image "(?P<image>[^"]{1,512})"')
 _MAX_IMAGES = 8
+_MAX_PULL_BYTES = 8 << 10
 _SAME_STATES = (rules.PULL_REASONS, rules.CREATING_REASONS)
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(log.PodChange).decode
@@ -165,7 +166,8 @@ class Attempts:
         held = holder.said.outputs if holder and not holder.gone else ""
         found = outputs.of(subject.pod, subject.profile, subject.deciding, held)
         if attempt.outputs and attempt.verdict and attempt.verdict.final:
-            found = attempt.outputs | found  # Their holder may be deleted before the pod is.
+            # Their holder may be deleted before the pod is.
+            found = outputs.within_limits(attempt.outputs | found)
         if not found or found == attempt.outputs:
             return False
         attempt.outputs = found
@@ -195,7 +197,7 @@ def _remember_pulls(attempt: Attempt, pod: log.Pod) -> None:
 
 
 def _noting_pull(known: Warnings, image: str, message: str) -> Warnings:
-    if not waits.names_a_cause(message, image):
+    if not waits.names_a_cause(message, image) or len(_encode(message)) > _MAX_PULL_BYTES:
         return known
     pulls = list((known.pulls | {image: message}).items())
     return msgspec.structs.replace(known, pulls=dict(pulls[-_MAX_IMAGES:]))

@@ -1,10 +1,15 @@
 """Counts a run's attempts by stage and index, at a cost that does not grow with the run."""
 
+import hashlib
+
+import orjson
+
 from podwire.consumers.tracking.state import Attempt, Run, Slot, State, Tally, Verdict, entry_id
 from podwire.schemas import log
 from podwire.settings.profile import Profile
 
 _MAX_DECLARED = 1000
+_MAX_DECLARED_BYTES = 256 << 10
 _MAX_UNREPLACED = 100
 _UNFINISHED = ("Pending", "Running", "Stuck")
 
@@ -50,12 +55,16 @@ def declare(state: State, run: Run, attempt: Attempt, pod: log.Pod, profile: Pro
     declaration = pod.annotations.get("podwire.dev/stages", "")
     if profile.role == "only-stage":
         declaration = attempt.stage
-    if not declaration or declaration == run.declaration or run.overdeclared:
+    if not declaration or run.overdeclared:
         return
-    run.declaration = declaration
+    digest = hashlib.blake2b(declaration.encode(), digest_size=8).hexdigest()
+    if digest == run.declaration:
+        return
+    run.declaration = digest
     names = dict.fromkeys(name.strip() for name in declaration.split(","))
     new = [name for name in names if name and name not in run.declared]
-    if len(run.declared) + len(new) > _MAX_DECLARED:
+    every = [*run.declared, *new]
+    if len(every) > _MAX_DECLARED or len(orjson.dumps(every)) > _MAX_DECLARED_BYTES:
         # Following only some of them could end the run early, so it is left to go quiet.
         run.declared, run.declaration, run.overdeclared = {}, "", True
     elif new:

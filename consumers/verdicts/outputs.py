@@ -9,10 +9,12 @@ from podwire.schemas import log
 from podwire.settings.profile import Profile
 
 MAX_OUTPUTS = 1000
+MAX_BYTES = 256 << 10  # As JSON.
 
 _ANNOTATION = "podwire.dev/outputs"
 # Tekton's entry types other than a task's result, as numbers and as older pods name them.
 _NOT_RESULTS = (2, 3, 4, 5, 6, "InternalTektonResult", "PipelineResourceResult", "StepResult")
+_CUT = {log.TRUNCATED_KEY: "true"}
 _NOT_PARAMETERS = ("artifacts", "exitCode")
 
 
@@ -26,14 +28,26 @@ def of(pod: log.Pod, profile: Profile, deciding: list[log.Container], held: str)
     for text in (pod.annotations.get(_ANNOTATION), *messages):
         if text:
             found.update(_entries(_parse(text)))
-    return found if len(found) <= MAX_OUTPUTS else dict(list(found.items())[:MAX_OUTPUTS])
+    return within_limits(found)
+
+
+def within_limits(found: dict[str, str]) -> dict[str, str]:
+    if not found or (len(found) <= MAX_OUTPUTS and len(orjson.dumps(found)) <= MAX_BYTES):
+        return found
+    kept: dict[str, str] = {}
+    room = MAX_BYTES
+    for key, value in found.items():
+        size = len(orjson.dumps({key: value}))
+        if size <= room and len(kept) < MAX_OUTPUTS:
+            kept[key], room = value, room - size
+    return kept | _CUT
 
 
 def _parse(text: str) -> Any:
     try:
         return orjson.loads(text.lstrip("\ufeff"))
     except orjson.JSONDecodeError:
-        return None
+        return _CUT if text.startswith(("{", "[{")) and text.endswith(log.TRUNCATED) else None
 
 
 def _flattened(value: Any) -> Any:

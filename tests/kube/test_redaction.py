@@ -22,7 +22,7 @@ SECRET = "hunter2hunter2hunter2"
         "wrong password: {}",
         "usage: load --access-token {} --fast",
         "-----BEGIN RSA PRIVATE KEY-----{}-----END RSA PRIVATE KEY-----",
-        "Exec lifecycle hook ([{0}]) for Container \"a\" failed - error: command '{0}' exited with 1",
+        "Exec lifecycle hook ([{0}]) for Container \"a\": command '{0}' exited with 1",
         'Liveness probe failed: command "{}" timed out',
         'exec: "load {0}": stat load {0}: no such file or directory',
         'invalid environment variable "KEY={}"',

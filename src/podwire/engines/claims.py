@@ -45,6 +45,15 @@ class Claims:
         self._engines = [profile for profile in profiles if profile.name != BARE_PODS]
         kinds = (kind for profile in self._engines for kind in profile.owners)
         self._owner_kinds = list({(kind.group, kind.plural): kind for kind in kinds}.values())
+        self._loose_labels = {
+            profile.name: [
+                (source.label, kind)
+                for kind in profile.owners
+                if kind.scope == "stage" and not kind.direct
+                for source in each(kind.name)
+            ]
+            for profile in profiles
+        }
 
     def owner_kinds(self) -> list[OwnerKind]:
         """One for each resource to watch."""
@@ -73,8 +82,8 @@ class Claims:
 
     def loose_owner(self, profile: Profile, meta: objects.Meta) -> NamedOwner | None:
         """A stage's owner that only a label names. It is heard, but its loss makes no orphan."""
-        for kind in profile.owners:
-            owner = _by_name(kind, meta) if kind.scope == "stage" else None
+        for label, kind in self._loose_labels[profile.name]:
+            owner = _by_name(kind, meta) if label in meta.labels else None
             if owner and (owner.namespace, owner.cluster) == (meta.namespace, ""):
                 return owner
         return None

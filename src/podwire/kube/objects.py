@@ -7,6 +7,7 @@ the watcher cheap. An object that does not fit is decoded again without its odd 
 import contextlib
 import functools
 import json
+import re
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -17,6 +18,9 @@ from podwire import times
 
 T = TypeVar("T")
 
+MAX_DEPTH = 200
+
+_STRING_OR_BRACKET = re.compile(rb'(?s)"(?:[^"\\]++|\\.)*+"?|(?P<opens>[\[{])|(?P<closes>[\]}])')
 _NO_JSON = msgspec.Raw(b"null")
 _MISFITS = (msgspec.MsgspecError, RecursionError, TypeError, UnicodeError)
 
@@ -196,8 +200,23 @@ def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
     try:
         decoded: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
     except _MISFITS:
-        return from_plain(loads(bytes(data)), kind)
+        return from_plain(loads(_shallow(bytes(data))), kind)
     return decoded
+
+
+def _shallow(data: bytes) -> bytes:
+    """With null for what is nested too deeply, so that one object cannot spoil a whole list."""
+    parts, depth, position = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        if token.lastgroup == "opens":
+            depth += 1
+            if depth == MAX_DEPTH + 1:
+                parts += [data[position : token.start()], b"null"]
+        elif token.lastgroup == "closes":
+            if depth == MAX_DEPTH + 1:
+                position = token.end()
+            depth -= 1
+    return b"".join([*parts, data[position:]]) if depth == 0 else data
 
 
 def env_of(container: Container) -> list[EnvVar]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from podwire.schemas import log
 from podwire.settings.values import Pattern
 
 MARK = "[redacted]"
@@ -55,15 +56,18 @@ class Redactor:
 
     def message(self, text: str, secrets: Iterable[str] = ()) -> str:
         """`secrets` are exact values to take out, such as those of the pod's env."""
-        mark = "…[truncated]" if len(text) > _MAX_SEARCHED else ""
+        mark = log.TRUNCATED if len(text) > _MAX_SEARCHED else ""
         return self._message(_without(secrets, text[:_MAX_SEARCHED])) + mark
 
     def outputs(self, text: str, secrets: Sequence[str] = ()) -> str | None:
         """For a JSON object or list, which stays JSON; None for any other text."""
         try:
-            parsed = orjson.loads(text.lstrip("\ufeff"))
-            if not isinstance(parsed, dict | list):
+            if not text.lstrip("\ufeff \t\r\n").startswith(("{", "[")):
                 return None
+            parsed = orjson.loads(text.lstrip("\ufeff"))
+            # With no escapes, one search of the whole can show that no part needs any.
+            if not (self._own or secrets or "\\" in text or _built_in(_CREDENTIALS).finds(text)):
+                return text
             cleaned = self.values(parsed, secrets)
             return text if cleaned == parsed else orjson.dumps(cleaned).decode()
         except (orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
@@ -98,6 +102,8 @@ def _without(secrets: Iterable[str], text: str) -> str:
 
 def _replaced(patterns: Iterable[Pattern], text: str) -> str:
     for pattern in patterns:
+        if not pattern.finds(text):
+            continue
         parts, position = [], 0
         for count, (start, end) in enumerate(pattern.spans(text)):
             if count == _MAX_MATCHES:

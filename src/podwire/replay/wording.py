@@ -25,6 +25,8 @@ def pod_facts(record: log.PodChange) -> dict[str, int]:
     if record.change in ("left", "vanished"):
         return {_GONE[record.change]: 0}
     facts = {"created": pod.created_at}
+    if pod.truncated:
+        facts["is too large to be logged whole"] = pod.created_at
     if pod.node:
         facts[f"scheduled on {pod.node}"] = record.scheduled_at or pod.created_at
     for condition in pod.conditions:

@@ -46,6 +46,9 @@ class Pattern:
         self.text = text
         self.extract = functools.lru_cache(maxsize=1024)(self._extract)
 
+    def finds(self, subject: str) -> bool:
+        return self._compiled.search(subject) is not None
+
     def spans(self, subject: str) -> Iterator[tuple[int, int]]:
         """Where each group matched, or each whole match if the pattern has no group."""
         groups = range(1, self._compiled.groups + 1) or [0]

@@ -61,4 +61,5 @@ def test_outputs_that_come_after_the_exit_are_published_and_never_taken_back():
 
 def test_outputs_are_capped():
     many = json.dumps({str(number): "" for number in range(outputs.MAX_OUTPUTS + 1)})
-    assert len(first_seen(done(annotation=many)).stage().outputs) == outputs.MAX_OUTPUTS
+    *kept, mark = first_seen(done(annotation=many)).stage().outputs
+    assert (len(kept), mark) == (outputs.MAX_OUTPUTS, "podwire.dev/truncated")
