@@ -6,18 +6,18 @@ import threading
 
 from podwire import times
 from podwire.bus import base
+from podwire.bus.outage import Outage
+from podwire.consumers import dead_letters, stored
 from podwire.consumers.actions import Handover, Runner
 from podwire.consumers.registry import Consumer
 from podwire.consumers.step import Step
 from podwire.errors import BadInput
 from podwire.kube.api import Api
 from podwire.monitoring import health, metrics
-from podwire.schemas import codec, log, status, topics
+from podwire.schemas import codec, log, topics
 from podwire.settings.model import Settings
 
 logger = logging.getLogger(__name__)
-
-_POSITION = "pod-events"
 
 
 def run(
@@ -26,28 +26,32 @@ def run(
     """With no `api`, it does nothing to the cluster."""
     group = consumer.group(settings)
     metrics.consumer_started(consumer.view.name, consumer.publishes)
-    with health.role(consumer.view.name) as pulse, contextlib.ExitStack() as cleanup:
-        with pulse.waiting(f"joining its group on {bus.description}"):
+    with health.role(consumer.view.name) as pulse:
+        with pulse.waiting("connecting to the cluster"):
             runner = consumer.runner(settings, api, stop)
-            _prepare_topics(consumer, group, bus)
-            member = bus.join(group, topics.POD_EVENTS, stop)
-            cleanup.callback(member.close)
-        loop = _Loop(consumer, settings, bus, member, runner, stop)
+        outage = Outage(pulse)
         while not stop.is_set():
-            with contextlib.suppress(base.Rebalanced):
-                loop.turn()
-            pulse.beat()
+            try:
+                with pulse.waiting(f"joining its group on {bus.description}"):
+                    prepare_topics(consumer, settings, bus)
+                    member = bus.join(group, topics.POD_EVENTS, stop)
+                with contextlib.closing(member):
+                    _Loop(consumer, settings, bus, member, runner, stop).run(outage)
+            except base.Interrupted as error:
+                outage.sit_out(error, stop)
+            except base.OffsetsLost as error:
+                raise stored.lost(consumer.view.name) from error
 
 
-def _prepare_topics(consumer: Consumer, group: str, bus: base.Bus) -> None:
+def prepare_topics(consumer: Consumer, settings: Settings, bus: base.Bus) -> None:
     partitions = bus.ensure(topics.POD_EVENTS)
     for topic in (*consumer.publishes, topics.DEAD_LETTERS):
         bus.ensure(topic)
-    stored = bus.ensure(topics.state_of(group), partitions)
-    if stored != partitions:
+    group = consumer.group(settings)
+    if (size := bus.ensure(topics.state_of(group), partitions)) > partitions:
         raise BadInput(
-            f"pod-events has {partitions} partitions and the state of {group} has {stored}, which "
-            "would split runs between them: start afresh under another --prefix"
+            f"pod-events has {partitions} partitions and the state of {group} has {size}, so it "
+            "is not the log that this consumer read: start afresh under another --prefix"
         )
 
 
@@ -61,25 +65,41 @@ class _Loop:
         runner: Runner | None,
         stop: threading.Event,
     ) -> None:
-        self._view, self._settings = consumer.view, settings
+        self._consumer, self._view, self._settings = consumer, consumer.view, settings
         self._bus, self._member, self._runner, self._stop = bus, member, runner, stop
         self._state_topic = topics.state_of(consumer.group(settings))
-        self._served = f"{settings.cluster}/".encode() if consumer.actor else b""
+        self._served = stored.served(consumer, settings).encode()
         self._codec = codec.of(topics.POD_EVENTS)
         self._steps: dict[int, Step] = {}
         self._paused: dict[int, str] = {}
+        self._stateless: dict[int, str] = {}
+        self._is_placed = False
         self._batch = metrics.Batch(self._view.name)
         self._pulse = health.current()
         self._pulse.problems["paused"] = lambda: list(self._paused.values())
 
-    def turn(self) -> None:
+    def run(self, outage: Outage) -> None:
+        try:
+            while not self._stop.is_set():
+                with contextlib.suppress(base.Rebalanced):
+                    if self._turn():
+                        outage.end()
+                self._pulse.beat()
+        finally:
+            self._restore([])
+
+    def _turn(self) -> bool:
+        """Whether it has done all that there was to do."""
         assigned, messages = self._member.poll(0.5)
         if assigned is not None:
             self._restore(assigned)
+            self._is_placed = True
         self._batch = metrics.Batch(self._view.name)
         outgoing: list[base.Outgoing] = []
         touched = set()
         for message in messages:
+            if message.partition in self._stateless:
+                self._pause(message, self._stateless.pop(message.partition))
             if message.partition in self._steps and message.partition not in self._paused:
                 outgoing += self._apply(message)
                 touched.add(message.partition)
@@ -90,15 +110,19 @@ class _Loop:
                 touched.add(task.partition)
         if touched:
             self._commit(sorted(touched), outgoing)
+        return bool(touched) or (assigned is None and self._is_placed and not messages)
 
     def _restore(self, assigned: list[int]) -> None:
-        self._steps, self._paused = {}, {}
+        self._steps, self._paused, self._stateless = {}, {}, {}
         self._hand_over([], everything=True)
+        keeper = stored.Keeper(self._consumer, self._settings, self._bus)
         for partition in assigned:
+            if obstacle := keeper.obstacle(partition):
+                self._stateless[partition] = obstacle
+                continue
             with self._pulse.waiting(f"restoring the state of partition {partition}"):
-                stored = self._bus.load(self._state_topic, partition, self._stop)
-                self._steps[partition] = Step(self._settings, [self._view], stored)
-        self._hand_over(self._actions(assigned, changed_only=False), everything=True)
+                self._steps[partition] = keeper.restore(partition, self._stop)
+        self._hand_over(self._actions(list(self._steps), changed_only=False), everything=True)
         if assigned:
             logger.info(
                 "%s: reading partitions %s of %s", self._view.name, assigned, self._bus.description
@@ -108,7 +132,7 @@ class _Loop:
         step = self._steps[message.partition]
         positions = step.state.positions
         # Offsets can expire or be reset. The state knows what it has already taken in.
-        if message.offset < positions.get(_POSITION, 0):
+        if message.offset < positions.get(stored.POSITION, 0):
             return []
         faults = []
         try:
@@ -120,13 +144,17 @@ class _Loop:
         except (codec.Garbage, UnicodeDecodeError) as error:
             faults = [str(error)]
         except codec.UnknownSchema as error:
-            logger.error("%s: paused partition %d: %s", self._view.name, message.partition, error)
-            self._paused[message.partition] = f"partition {message.partition} is paused: {error}"
-            self._member.pause(message.partition)
-            positions.put(_POSITION, message.offset)
+            self._pause(message, str(error))
+            positions.put(stored.POSITION, message.offset)
             return []
-        positions.put(_POSITION, message.offset + 1)
-        return [self._dead_letter(message, fault) for fault in faults]
+        positions.put(stored.POSITION, message.offset + 1)
+        self._batch.dead_letters += len(faults)
+        return [dead_letters.letter(self._view.name, message, fault) for fault in faults]
+
+    def _pause(self, message: base.Message, why: str) -> None:
+        logger.error("%s: paused partition %d: %s", self._view.name, message.partition, why)
+        self._paused[message.partition] = f"partition {message.partition} is paused: {why}"
+        self._member.pause(message.partition)
 
     def _commit(self, partitions: list[int], outgoing: list[base.Outgoing]) -> None:
         actions = self._actions(partitions, changed_only=True)
@@ -138,7 +166,7 @@ class _Loop:
             outgoing += [base.outgoing(key, record) for key, record in published]
             changes = step.state.take_changes()
             outgoing += [base.Outgoing(self._state_topic, *change, partition) for change in changes]
-            offsets[partition] = step.state.positions[_POSITION]
+            offsets[partition] = step.state.positions[stored.POSITION]
         try:
             with self._pulse.waiting(f"committing to {self._bus.description}"):
                 self._member.commit(outgoing, offsets)
@@ -161,17 +189,3 @@ class _Loop:
         if self._runner:
             self._runner.pods = sum(len(step.state.attempts) for step in self._steps.values())
             self._runner.replace(actions, everything=everything)
-
-    def _dead_letter(self, message: base.Message, reason: str) -> base.Outgoing:
-        logger.error("%s: a record went to dead-letters: %s", self._view.name, reason)
-        self._batch.dead_letters += 1
-        letter = status.DeadLetter(
-            time=times.to_datetime(times.now()),
-            role=self._view.name,
-            reason=reason[:2000],
-            partition=message.partition,
-            offset=message.offset,
-            key=message.key[:10_000],
-            value=message.value[: base.MAX_RECORD_BYTES],
-        )
-        return base.outgoing(message.key[:1000].decode(errors="replace"), letter)

@@ -25,7 +25,7 @@ from podwire.watcher import publisher, watches
 
 logger = logging.getLogger(__name__)
 
-_STANDBY_POLL_SECONDS = 0.4
+_STANDBY_POLL_SECONDS = 0.25
 _RENEWALS_PER_DURATION = 5
 _REQUEST_SECONDS = 3
 

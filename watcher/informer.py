@@ -8,8 +8,7 @@ import random
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,11 +16,24 @@ from podwire.backoff import Backoff
 from podwire.errors import PodwireError, Unreachable
 from podwire.kube import objects
 from podwire.kube.api import NETWORK_ERRORS, Api, ApiError
-from podwire.kube.resources import Resource
 from podwire.kube.stream import WatchStream
-from podwire.settings.profile import OwnerKind
+from podwire.watcher import witness
+from podwire.watcher.news import (
+    Changed,
+    Listed,
+    ListEnded,
+    ListStarted,
+    News,
+    Repeated,
+    Watch,
+    is_newer,
+)
+
+__all__ = ["Changed", "Informer", "ListEnded", "ListStarted", "Listed", "News", "Watch", "is_newer"]
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 PAGE_SIZE = 500
 # Bookmarks come about once a minute, so a longer silence may be a dead connection.
@@ -33,56 +45,10 @@ _SETTLE_SECONDS = 0.3
 _BEAT_SECONDS = 0.1
 _BUSY_LINES = 200
 _RECHECK_SECONDS = 60
-
-
-@dataclass(frozen=True, slots=True)
-class Watch:
-    resource: Resource
-    kind: type[objects.Resource]
-    namespace: str = ""
-    query: Mapping[str, str] = field(default_factory=dict)
-    metadata_only: bool = False
-    owner: OwnerKind | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.resource} in {self.namespace}" if self.namespace else str(self.resource)
-
-    def headers(self, *, listing: bool) -> dict[str, str]:
-        # A watch that asks for the list's kind is accepted, and then closed at its first event.
-        kind = "PartialObjectMetadataList" if listing else "PartialObjectMetadata"
-        accept = f"application/json;as={kind};g=meta.k8s.io;v=v1"
-        return {"Accept": f"{accept},application/json"} if self.metadata_only else {}
-
-
-@dataclass(frozen=True, slots=True)
-class ListStarted:
-    """`rewound` means that resourceVersions have gone back, as after a restore of etcd."""
-
-    reason: str
-    rewound: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Listed:
-    items: list[Any]
-
-
-@dataclass(frozen=True, slots=True)
-class ListEnded:
-    resource_version: str
-
-
-@dataclass(frozen=True, slots=True)
-class Changed:
-    """A bookmark gives one with no events."""
-
-    events: list[objects.WatchEvent[Any]]
-    resource_version: str
-    in_step: bool
-
-
-News = ListStarted | Listed | ListEnded | Changed
+# After being held up for this long, a watch no longer knows that it is in step.
+_STALL_SECONDS = 3
+# An outage hits every watch, so the others leave it to the pods' to say, unless theirs lasts.
+_QUIET_SECONDS = 30
 
 
 class _HistoryLost(Exception):
@@ -102,7 +68,10 @@ class Informer:
         self.in_step_at: float | None = None
         self._api, self._stop = api, stop
         self._position = start
-        self._verified = False
+        self._is_fresh = False  # Its position has just come from a list.
+        self._failing_since: float | None = None
+        self._has_complained = False
+        self._rechecks = Backoff(2, _RECHECK_SECONDS / 2, calm=4 * _RECHECK_SECONDS)
         self._recheck = threading.Event()
         self._event_type = objects.WatchEvent[watch.kind]  # type: ignore[name-defined]
 
@@ -111,7 +80,7 @@ class Informer:
         self._recheck.set()
 
     def news(self) -> Iterator[News]:
-        backoff = Backoff()
+        backoff = Backoff(longest=5)
         while not self._stop.is_set():
             try:
                 if isinstance(self._position, ListStarted):
@@ -126,41 +95,91 @@ class Informer:
                 self._after_failure(error, backoff)
 
     def _after_failure(self, error: Exception, backoff: Backoff) -> None:
-        self.in_step = self._verified = False
+        self.in_step = self._is_fresh = False
         optional = self.watch.kind is not objects.Pod
         if isinstance(error, ApiError) and error.status in (403, 404) and optional:
             self.unavailable = error
             self._stop.wait(1)
-            self._recheck.wait(_RECHECK_SECONDS)
+            # A server that is starting refuses for a moment what it served before.
+            was_served = isinstance(self._position, str)
+            self._recheck.wait(self._rechecks.next_delay() if was_served else _RECHECK_SECONDS)
             self._recheck.clear()
             return
-        if str(error) != self.problem and not self._stop.is_set():
-            logger.warning("watching %s: %s; retrying", self.watch.name, error)
-        self.problem = str(error)
+        self._complain(error)
         self._stop.wait(max(backoff.next_delay(), getattr(error, "retry_after", 0)))
 
-    def _list(self, start: ListStarted) -> Iterator[News]:
-        page = self._page(PAGE_SIZE)
-        self.unavailable = None
-        yield start
-        while True:
-            yield Listed(self._decode_items(page.items or []))
-            if not page.metadata.next_page:
-                break
-            page = self._page(PAGE_SIZE, page.metadata.next_page)
-        yield ListEnded(page.metadata.resource_version)
-        self._position, self._verified = page.metadata.resource_version, True
+    def _complain(self, error: Exception) -> None:
+        now = time.monotonic()
+        if not isinstance(error, ApiError) or self._failing_since is None:
+            self._failing_since = now
+        is_due = self.watch.kind is objects.Pod or now - self._failing_since > _QUIET_SECONDS
+        if is_due and not self._has_complained and not self._stop.is_set():
+            logger.warning("watching %s: %s; retrying", self.watch.name, error)
+            self._has_complained = True
+        self.problem = str(error)
 
-    def _page(self, limit: int, token: str = "") -> objects.Page[msgspec.Raw]:
-        # With no resourceVersion the list is current. A stale one would invent deletions.
-        query = {**self.watch.query, "limit": str(limit), **({"continue": token} if token else {})}
-        body = self._api.request(
-            "GET", self._path, query=query, headers=self.watch.headers(listing=True)
-        )
+    def _note_in_step(self, now: float) -> None:
+        if self._has_complained:
+            logger.info("the watch of %s has resumed", self.watch.name)
+        self.in_step, self.in_step_at, self.problem = True, now, ""
+        self._failing_since, self._has_complained = None, False
+
+    def _list(self, start: ListStarted) -> Iterator[News]:
+        newest = None
+        for number, page in enumerate(self._pages({})):
+            if number == 0:
+                self.unavailable = None
+                yield start
+            listed = Listed(self._decode_items(page.items or []))
+            newest = listed.newest(newest)
+            yield listed
+        yield ListEnded(page.metadata.resource_version)
+        self._position, self._is_fresh = page.metadata.resource_version, True
+        self.watch.trail.witness = newest
+
+    def _repeat(self, position: str) -> Iterator[News]:
+        """Listing at the watch's own position skips no change, so it makes no gap."""
+        self.in_step = False
         try:
-            return objects.decode(body, objects.Page[msgspec.Raw])
+            for page in self._pages(witness.exactly(position)):
+                is_last = not page.metadata.next_page
+                self.watch.trail.must_repeat = not is_last
+                yield Repeated(self._decode_items(page.items or []), is_last)
+        except ApiError as error:
+            # The watch can outlast compaction, so this waits for its next position.
+            logger.debug("cannot list %s at %s: %s", self.watch.name, position, error)
+
+    def _pages(self, version: Mapping[str, str]) -> Iterator[objects.Page[msgspec.Raw]]:
+        # With no resourceVersion the list is current. A stale one would invent deletions.
+        query = {**self.watch.query, "limit": str(PAGE_SIZE)}
+        page = self._page(self.watch.namespace, {**query, **version}, objects.Page[msgspec.Raw])
+        yield page
+        while token := page.metadata.next_page:
+            query["continue"] = token
+            yield (page := self._page(self.watch.namespace, query, objects.Page[msgspec.Raw]))
+
+    def _page(self, namespace: str, query: Mapping[str, str], kind: type[T]) -> T:
+        path, headers = self.watch.resource.path(namespace), self.watch.headers(listing=True)
+        try:
+            return objects.decode(
+                self._api.request("GET", path, query=query, headers=headers), kind
+            )
         except ValueError as error:
             raise Unreachable(f"the list is not readable: {error}") from error
+
+    def _check_history(self, position: str) -> None:
+        """A watch from the future, or from another past, is accepted. So lists have to tell."""
+        kind, seen = objects.Page[objects.Resource], self.watch.trail.witness
+
+        def select(namespace: str, query: Mapping[str, str]) -> objects.Page[objects.Resource]:
+            return self._page(namespace, {**self.watch.query, **query}, kind)
+
+        latest = self._page(self.watch.namespace, {"limit": "1"}, kind).metadata.resource_version
+        is_stored = self.watch.kind is objects.Pod or self.watch.owner
+        if is_newer(position, latest) or (
+            seen and is_stored and witness.is_contradicted(seen, select)
+        ):
+            raise _HistoryLost("the cluster went back to an earlier state", rewound=True)
 
     def _decode_items(self, items: list[msgspec.Raw]) -> list[Any]:
         decoded = []
@@ -172,11 +191,12 @@ class Informer:
         return decoded
 
     def _follow(self, position: str) -> Iterator[News]:
-        if not self._verified:
-            # A watch from the future is accepted and stays silent, so a list has to tell.
-            if is_newer(position, self._page(1).metadata.resource_version):
-                raise _HistoryLost("the cluster went back to an earlier state", rewound=True)
-            self._verified = True
+        is_fresh, self._is_fresh = self._is_fresh, False
+        if not is_fresh:
+            self.in_step = False
+            self._check_history(position)
+        if self.watch.trail.must_repeat:
+            yield from self._repeat(position)
         query = {
             **self.watch.query,
             "watch": "true",
@@ -195,27 +215,39 @@ class Informer:
             stream.close()
 
     def _read(self, stream: WatchStream, position: str) -> Iterator[News]:
-        opened_at = heard_at = time.monotonic()
+        opened_at = heard_at = unsure_at = read_at = time.monotonic()
+        trail = self.watch.trail
+        repeat_was_put_off = trail.must_repeat
         while not stream.ended and not self._stop.is_set():
-            lines = stream.read(min(5, SILENCE_SECONDS) if self.in_step else _SETTLE_SECONDS)
+            if trail.must_repeat and not repeat_was_put_off:
+                return
+            lines = stream.read(min(1, SILENCE_SECONDS) if self.in_step else _SETTLE_SECONDS)
             now = time.monotonic()
-            in_step = stream.drained and (self.in_step or now - opened_at >= _SETTLE_SECONDS)
+            if now - read_at > _STALL_SECONDS:
+                self.in_step, unsure_at = False, now
+            read_at = now
+            in_step = stream.drained and (self.in_step or now - unsure_at >= _SETTLE_SECONDS)
             if not in_step and not stream.ended:
                 self.in_step = False
             if lines:
                 heard_at = now
                 events, position, failure = self._decode_lines(lines, position)
-                yield Changed(events, position, in_step)
+                if events or position != self._position:  # An error alone vouches for no time.
+                    yield Changed(events, position, in_step)
                 self._position = position
+                if events:
+                    last = events[-1]
+                    trail.witness = witness.of(last.object, deleted=last.type == "DELETED")
                 if failure:
                     raise failure
             elif now - heard_at > SILENCE_SECONDS:
-                self.in_step = self._verified = False
                 return
-            if in_step:
-                self.in_step, self.in_step_at, self.problem = True, now, ""
+            if in_step and time.monotonic() - now <= _STALL_SECONDS:
+                self._note_in_step(now)
                 if 0 < len(lines) < _BUSY_LINES:
                     time.sleep(-time.monotonic() % _BEAT_SECONDS)
+            elif in_step:
+                self.in_step = False
         if heard_at == opened_at and time.monotonic() - opened_at < 1 and not self._stop.is_set():
             raise ConnectionError("the watch was closed as soon as it opened")
 
@@ -247,8 +279,3 @@ def _classified(error: ApiError) -> Exception:
     if error.status == 504 and "too large resource version" in error.message.lower():
         return _HistoryLost("the API server's cache was behind")
     return error
-
-
-def is_newer(version: str, other: str) -> bool:
-    """False where either is no number: only since Kubernetes 1.35 must they be."""
-    return version.isdecimal() and other.isdecimal() and int(version) > int(other)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from podwire.tables import Store, Table
+from podwire.watcher.witness import Witness
 
 
 class KnownPod(msgspec.Struct, gc=False, omit_defaults=True):
@@ -41,4 +42,8 @@ class Known(Store):
         self.owners = Table("owner", KnownOwner)  # By namespace/Kind/name.
         self.checkpoints = Table("watch", Checkpoint)
         self.facts = Table("fact", int)
-        super().__init__([self.pods, self.owners, self.checkpoints, self.facts], stored)
+        self.witnesses = Table("witness", Witness)  # By watch.
+        # For each watch, offsets of the log from which on it holds each of that watch's objects.
+        self.logged_from = Table("logged", list[int])
+        of_watches = (self.checkpoints, self.witnesses, self.logged_from)
+        super().__init__((self.pods, self.owners, self.facts, *of_watches), stored)

@@ -11,6 +11,7 @@ import msgspec
 
 from podwire.bus.base import Bus, Fenced, Interrupted, Stopping
 from podwire.bus.outage import Outage
+from podwire.errors import Unreachable
 from podwire.kube.api import Api
 from podwire.monitoring import health, metrics
 from podwire.schemas import log
@@ -20,12 +21,15 @@ from podwire.watcher import intake, watches
 from podwire.watcher.clock import LogClock
 from podwire.watcher.election import Election
 from podwire.watcher.live_reads import LiveReads
+from podwire.watcher.news import ListStarted
 from podwire.watcher.publisher import Publisher
 from podwire.watcher.translator import Translator, Unclaimed
+from podwire.watcher.upkeep import Upkeep
 
 logger = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.05
+_TICKS_PER_RETENTION_CHECK = 20
 
 
 def run(settings: Settings, api: Api, bus: Bus, stop: threading.Event) -> None:
@@ -84,6 +88,8 @@ class _Watcher:
             translator = Translator(settings, known, self._name, unclaimed)
             clock = LogClock(publisher.last_time, self._api.server_time)
             translator.now = clock.now()
+            with pulse.waiting(f"restoring its state from {self._bus.description}"):
+                upkeep = Upkeep(self._bus, known, plan)
             starts = [intake.start_of(watch, known, scope, self._cluster_uid) for watch in plan]
             followed = watches.Watches(self._api, zip(plan, starts, strict=True), ended)
             pulse.problems["watches"], pulse.watch_ages = followed.problems, followed.ages
@@ -100,21 +106,32 @@ class _Watcher:
                 tick_is_due = ticker.is_due(in_step)
                 taken = followed.take(0 if tick_is_due else ticker.patience())
                 translator.now = clock.now()
+                upkeep.prepare(taken)
                 records = news.apply(taken, in_step=in_step and followed.in_step)
+                if any(isinstance(item, ListStarted) and item.rewound for _, item in taken):
+                    self._identify_cluster()
                 if tick_is_due:
                     tick = log.Tick(translator.now, self._name, self._cluster_uid)
                     records.append((self._name, tick))
                     followed.report_left_out()
+                upkeep.widen_gaps(records)
                 publisher.publish(records)
                 if tick_is_due:
-                    self._note_tick(ticker.count)
+                    self._note_tick(ticker.count, upkeep)
                 pulse.beat()
 
-    def _note_tick(self, count: int) -> None:
+    def _note_tick(self, count: int, upkeep: Upkeep) -> None:
         self.outage.end()
         if count == 1:
             server, bus = self._api.server, self._bus.description
             logger.info("watching %s as %s, onto %s", server, self._name, bus)
+        if count % _TICKS_PER_RETENTION_CHECK == 1:
+            upkeep.check_retention()
+
+    def _identify_cluster(self) -> None:
+        """A rebuilt cluster has a new UID, which consumers that act compare with their own."""
+        with contextlib.suppress(Unreachable):
+            self._cluster_uid = self._api.cluster_uid() or self._cluster_uid
 
     def _step_down(self) -> None:
         self._pulse.leading, self._pulse.watch_ages = False, dict
@@ -164,7 +181,7 @@ class _Ticker:
         return True
 
     def patience(self) -> float:
-        return min(max(self._due - time.monotonic(), 0.05), 0.5)
+        return min(max(self._due - time.monotonic(), 0.05), 0.2)
 
 
 def _scope(settings: Settings) -> str:

@@ -23,6 +23,7 @@ class Publisher:
     def __init__(self, bus: base.Bus, watcher: str, stop: threading.Event) -> None:
         role = role_of(watcher)
         self._committing = f"committing to {bus.description}"
+        self._place = bus.place
         self._state = topics.state_of(role)
         self._partitions = bus.ensure(topics.POD_EVENTS)
         bus.ensure(self._state, partitions=1)
@@ -30,7 +31,7 @@ class Publisher:
         self._writer = bus.writer(role, stop)
         try:
             self.known = Known(bus.load(self._state, 0, stop))
-            self._check_partitions()
+            self._keep_partitions()
         except BaseException:
             self.close()
             raise
@@ -41,14 +42,22 @@ class Publisher:
         saved = (checkpoint.time for checkpoint in self.known.checkpoints.values())
         return max([self.known.facts.get("time", 0), *saved])
 
-    def _check_partitions(self) -> None:
-        before = self.known.facts.get("partitions", self._partitions)
-        if before != self._partitions:
+    def _keep_partitions(self) -> None:
+        """Partitions that are added later stay empty, since using them would split runs."""
+        used = self.known.facts.get("partitions", self._partitions)
+        if used > self._partitions:
             raise BadInput(
-                f"pod-events had {before} partitions and now has {self._partitions}, which would "
-                "split runs between them: start afresh under another --prefix"
+                f"pod-events had {used} partitions and now has {self._partitions}, so it is not "
+                "the log that this watcher wrote: start afresh under another --prefix"
             )
-        self.known.facts.put("partitions", self._partitions)
+        if used < self._partitions:
+            logger.warning(
+                "pod-events has grown to %d partitions; keeping to the first %d, so that no run "
+                "is split; `podwire reprocess` moves a log to another count",
+                *(self._partitions, used),
+            )
+        self._partitions = used
+        self.known.facts.put("partitions", used)
 
     def publish(self, records: Iterable[Keyed]) -> None:
         batch, gaps = [], []
@@ -61,7 +70,8 @@ class Publisher:
                 message = base.outgoing(key, record)
                 batch += [message._replace(partition=part) for part in range(self._partitions)]
                 continue
-            message = base.outgoing(key, record)
+            partition = self._place(key.encode(), self._partitions)
+            message = base.outgoing(key, record, partition)
             if len(message.value or b"") <= base.MAX_RECORD_BYTES:
                 batch.append(message)
                 kept.append(record)
@@ -70,7 +80,7 @@ class Publisher:
                 gap = log.Gap(
                     record.time, record.watcher, record.time, key, "a record is too large"
                 )
-                batch.append(base.outgoing(key, gap))
+                batch.append(base.outgoing(key, gap, partition))
                 kept.append(gap)
                 gaps.append("oversized")
         if kept:

@@ -95,6 +95,9 @@ class Deleter:
         named = self._claims.direct_owner(profile, meta)
         if named is None or named.cluster:
             return False
+        # Any other owner may live, and Kubernetes itself deletes a pod once all are gone.
+        if any(other.uid != named.uid for other in meta.owner_references):
+            return False
         resource = resources.Resource(named.kind.api_version, named.kind.plural)
         found = self._api.get(resource, named.namespace, named.name)
         if found is None:

@@ -8,8 +8,9 @@ import pytest
 
 from podwire import bus as buses
 from podwire import times
-from podwire.bus import base
+from podwire.bus import base, embedded
 from podwire.errors import BadInput, Unreachable
+from podwire.monitoring import health
 from podwire.schemas import topics
 from podwire.settings.model import BusSettings
 
@@ -25,8 +26,9 @@ def bus(tmp_path):
 
 
 def write_at(bus, monkeypatch, days, *records):
-    monkeypatch.setattr(times, "now", lambda: days * times.DAY)
+    monkeypatch.setattr(times, "now", lambda: days * times.DAY - times.MINUTE)
     with contextlib.closing(bus.writer("writer", NEVER)) as writer:
+        monkeypatch.setattr(times, "now", lambda: days * times.DAY)
         writer.commit(records)
 
 
@@ -61,6 +63,40 @@ def test_a_consumer_stops_only_if_retention_took_what_it_had_not_read(
         member.poll(0)
         with pytest.raises(base.OffsetsLost) if stops else contextlib.nullcontext():
             assert [message.value for message in member.poll(0).messages] == [b"new"]
+
+
+def test_after_a_long_stop_consumers_get_a_moment_to_read_what_they_had_left(bus, monkeypatch):
+    write_at(bus, monkeypatch, 1, base.Outgoing(INPUT, b"k", b"old"))
+    monkeypatch.setattr(times, "now", lambda: 30 * times.DAY)
+
+    with contextlib.closing(bus.writer("writer", NEVER)) as writer:
+        writer.commit([base.Outgoing(INPUT, b"k", b"new")])
+
+    assert not bus.is_trimmed(INPUT, 0)
+
+
+def test_the_file_levels_off_under_retention(bus, monkeypatch, tmp_path):
+    sizes = []
+    for day in range(1, 41):
+        records = [base.Outgoing(INPUT, b"k", bytes(500))] * 300
+        records += [base.Outgoing(STATE, b"%d/%d" % (day, n), bytes(500)) for n in range(300)]
+        records += [base.Outgoing(STATE, b"%d/%d" % (day - 2, n), None) for n in range(300)]
+        write_at(bus, monkeypatch, day, *records)
+        sizes.append(sum(file.stat().st_size for file in tmp_path.glob("bus.db*")))
+
+    assert sizes[-1] <= 1.03 * sizes[15]
+    assert len(bus.load(STATE, 0, NEVER)) == 600
+
+
+def test_a_member_reports_its_lag(bus, monkeypatch):
+    monkeypatch.setattr(embedded, "_LAG_SECONDS", 0)
+    write_at(bus, monkeypatch, 1, *[base.Outgoing(INPUT, b"k", b"x")] * 2500)
+
+    with health.role("test") as pulse, contextlib.closing(bus.join("g", INPUT, NEVER)) as member:
+        member.poll(0)
+        lags = [member.poll(0) and pulse.lag for _ in range(3)]
+
+    assert lags == [2500, 500, 0]
 
 
 def test_the_latest_member_of_a_group_takes_over(bus):

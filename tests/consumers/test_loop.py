@@ -1,51 +1,19 @@
 """The loop that runs every consumer: commits, bad records, and when it acts."""
 
 import contextlib
-import threading
 
 import pytest
 
 from podwire.bus import base
-from podwire.consumers import loop, registry
 from podwire.schemas import codec, log, topics
-from tests.builders import exited, pod
+from tests.builders import exited, pod, running
+from tests.consumers.running import BUSES, NEVER, consuming, life_of, on_bus, publish
 from tests.story import Story
 
-NEVER = threading.Event()
-ONE_STAGE = {"podwire.dev/stages": "work"}
 
-
-@pytest.fixture(params=["embedded", pytest.param("kafka", marks=pytest.mark.servers)])
+@pytest.fixture(params=BUSES)
 def on_each_bus(request, site):
-    if request.param == "kafka":
-        site.configure(bus={"brokers": request.getfixturevalue("kafka").bootstrap})
-    return site
-
-
-def life_of(run):
-    fields = {"labels": {"podwire.dev/run": run, "podwire.dev/stage": "work"}}
-    story = Story().see(pod(run, annotations=ONE_STAGE, **fields))
-    story.see(pod(run, annotations=ONE_STAGE, containers={"main": exited()}, **fields), 10)
-    return [base.outgoing(*keyed) for keyed in story.log if not isinstance(keyed[1], log.Tick)]
-
-
-def publish(site, records, partition=base.BY_KEY):
-    site.bus.ensure(topics.POD_EVENTS)
-    with contextlib.closing(site.bus.writer("test", NEVER)) as writer:
-        writer.commit([record._replace(partition=partition) for record in records])
-
-
-@contextlib.contextmanager
-def consuming(site, name="status"):
-    stop = threading.Event()
-    arguments = (registry.CONSUMERS[name], site.settings, site.bus, None, stop)
-    thread = threading.Thread(target=loop.run, args=arguments, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join(60)
+    return on_bus(request, site)
 
 
 def test_a_restarted_consumer_goes_on_from_its_stored_state(on_each_bus):
@@ -160,3 +128,30 @@ def test_state_from_a_newer_podwire_is_refused(site, monkeypatch):
 
     assert code == 2
     assert "a newer podwire wrote it" in consumer.stderr
+
+
+def test_clusters_share_a_kafka_and_each_keeps_its_own_time(site, kafka):
+    site.configure(bus={"brokers": kafka.bootstrap, "partitions": 1})
+    labels = {"podwire.dev/run": "same", "podwire.dev/stage": "work"}
+    done = pod("same", labels=labels, containers={"main": exited()})
+    east, west = (Story(cluster=name).see(done, 10) for name in ("east", "west"))
+    logged = len(east.log)
+
+    with consuming(site):
+        publish(site, [base.outgoing(*keyed) for keyed in (*east.log, *west.wait(3600).log)])
+        site.until(site.endings)
+        assert [run.cluster for run in site.read("workflow-status") if run.ended_by] == ["west"]
+        publish(site, [base.outgoing(*keyed) for keyed in east.wait(3600).log[logged:]])
+        site.until(lambda: len(site.endings()) == 2)
+
+    assert site.endings() == [("same", "Succeeded", "quiet")] * 2
+
+
+def test_a_consumer_that_acts_reads_only_its_own_clusters_records(site):
+    site.configure(cluster="east", cleanup={"finished_delay": "0s"})
+    lingers = pod(containers={"main": exited(), "istio-proxy": running()})
+    stories = [Story(cluster=name).see(lingers, 10).wait(20) for name in ("west", "east")]
+    publish(site, [base.outgoing(*keyed) for story in stories for keyed in story.log])
+
+    with consuming(site, "cleanup"):
+        assert [record.cluster for record in site.until(lambda: site.read("cleanups"))] == ["east"]

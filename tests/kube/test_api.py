@@ -128,3 +128,12 @@ def test_the_api_servers_time_is_taken_from_its_responses(tmp_path):
         waiting.until(lambda: api.request("GET", "/") and api.server_time())
 
         assert abs(api.server_time() - times.now()) < times.MINUTE
+
+
+def test_a_list_of_values_is_sent_as_a_repeated_header(api_server):
+    headers = {"Impersonate-User": "ann", "Impersonate-Group": ["a", "b"]}
+    path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+
+    answer = Api(str(api_server.kubeconfig)).request("POST", path, body={}, headers=headers)
+
+    assert json.loads(answer)["status"]["userInfo"]["groups"][:2] == ["a", "b"]

@@ -12,11 +12,16 @@ from podwire.watcher.informer import Changed, Informer, Listed, ListEnded, ListS
 from tests import waiting
 from tests.scripted_api import DROP, HANG, ScriptedApi
 
-PODS = Watch(resources.PODS, objects.Pod)
 EXPIRED = {"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410}
 
 
+def pods():
+    return Watch(resources.PODS, objects.Pod)
+
+
 def pod(name, version="1"):
+    name, _, given = name.partition("@")
+    version = given or version
     return {"metadata": {"name": name, "uid": name, "resourceVersion": version}}
 
 
@@ -70,9 +75,9 @@ class Followed:
 def follow(tmp_path):
     with contextlib.ExitStack() as stack:
 
-        def start(*script, at=None, watch=PODS):
+        def start(*script, at=None, watch=None):
             server = stack.enter_context(contextlib.closing(ScriptedApi(tmp_path, *script)))
-            followed = Followed(server, watch, at or ListStarted(""))
+            followed = Followed(server, watch or pods(), at or ListStarted(""))
             stack.callback(followed.stop.set)
             return followed
 
@@ -99,7 +104,7 @@ def test_an_expired_page_starts_the_list_again_and_never_ends_the_first(follow):
 
 def test_a_closed_watch_is_reopened_from_its_last_bookmark(follow):
     closed = [change("a", "8"), change("", "20", "BOOKMARK")]
-    followed = follow(page("7"), closed, [change("b", "21"), HANG])
+    followed = follow(page("7"), closed, page("20"), page("0"), [change("b", "21"), HANG])
 
     assert followed.until("b") == ["list", "listed at 7", "a", "b"]
     assert followed.watched_from() == ["7", "20"]
@@ -107,7 +112,7 @@ def test_a_closed_watch_is_reopened_from_its_last_bookmark(follow):
 
 def test_half_a_line_is_dropped_and_asked_for_again(follow):
     cut = [change("a", "8"), b'{"type":"MODIFIED","object":{"metadata":{"na', DROP]
-    followed = follow(page("7"), cut, [change("b", "9"), HANG])
+    followed = follow(page("7"), cut, page("8"), page("8", "a@8"), [change("b", "9"), HANG])
 
     assert followed.until("b")[2:] == ["a", "b"]
     assert followed.watched_from() == ["7", "8"]
@@ -161,6 +166,43 @@ def test_a_checkpoint_resumes_with_no_list(follow):
 
     assert followed.until("a") == ["a"]
     assert followed.watched_from() == ["40"]
+
+
+@pytest.mark.parametrize(
+    ("last", "then", "is_rewound"),
+    [
+        ("MODIFIED", [page("8", "a@8")], False),
+        ("MODIFIED", [page("8", "a@3")], True),
+        ("MODIFIED", [page("8")], True),
+        ("MODIFIED", [(410, EXPIRED, {})], False),
+        ("DELETED", [page("8"), page("7", "a")], False),
+        ("DELETED", [page("8", "a")], True),
+        ("DELETED", [page("8"), page("7")], True),
+    ],
+)
+def test_a_watch_is_not_resumed_in_a_history_that_lacks_its_last_change(
+    follow, last, then, is_rewound
+):
+    after = page("99", "b") if is_rewound else [change("b", "9"), HANG]
+    followed = follow(page("7"), [change("a", "8", last)], page("99"), *then, after)
+
+    assert ("rewound list" in followed.until("b")) == is_rewound
+
+
+def test_an_error_in_the_stream_is_no_news_that_the_watch_was_in_step(tmp_path):
+    script = (page("7"), [{"type": "ERROR", "object": EXPIRED}], page("9"))
+    with contextlib.closing(ScriptedApi(tmp_path, *script)) as server:
+        news = Informer(Api(server.kubeconfig), pods(), "7", ImpatientStop()).news()
+
+        assert isinstance(next(news), ListStarted)
+
+
+def test_an_outage_is_logged_once_whatever_its_errors(follow, caplog):
+    followed = follow((500, {}, {}), (503, {}, {}), (403, {}, {}), (429, {}, {}), page("7"))
+
+    followed.until("listed at 7")
+
+    assert len(caplog.records) == 1
 
 
 def test_a_checkpoint_from_the_future_is_not_watched_from(follow):

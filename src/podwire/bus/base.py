@@ -40,13 +40,10 @@ class Interrupted(Unreachable):
 
 
 class OffsetsLost(Unreachable):
-    """Skipping ahead would lose endings without a word, so the consumer stops."""
+    """A member never skips ahead by itself."""
 
     def __init__(self, topic: str) -> None:
-        super().__init__(
-            f"retention has removed records of {topic} that this consumer had not read; "
-            "start afresh under another --prefix, and raise bus.retention"
-        )
+        super().__init__(f"retention has removed records of {topic} that had not been read")
 
 
 class Rebalanced(Exception):
@@ -83,6 +80,9 @@ class Delivery(NamedTuple):
 class Member(Protocol):
     def poll(self, timeout: float) -> Delivery: ...
 
+    def assignment(self, timeout: float) -> list[int] | None:
+        """For a member that only commits: its partitions, or None while it has yet to join."""
+
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, int]) -> None:
         """Write the records and the next offsets to read, all or none."""
 
@@ -100,6 +100,12 @@ class Bus(Protocol):
         """0 if there is no such topic."""
 
     def partition_of(self, topic: Topic, key: bytes) -> int: ...
+
+    def place(self, key: bytes, partitions: int) -> int:
+        """The partition of a key among that many."""
+
+    def bounds(self, topic: Topic) -> list[tuple[int, int]]:
+        """For each partition: below which offset retention has removed records, and the end."""
 
     def is_trimmed(self, topic: Topic, partition: int) -> bool:
         """Whether retention has removed records."""

@@ -6,30 +6,24 @@ Headers are not stored, since only other Kafka clients read them.
 
 import contextlib
 import os
-import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from podwire import times
 from podwire.bus.base import Delivery, Fenced, Message, OffsetsLost, Outgoing
-from podwire.errors import BadInput, Unreachable
+from podwire.bus.database import Database
+from podwire.monitoring import health
 from podwire.schemas.topics import Topic
 from podwire.settings.model import BusSettings
 
-_FORMAT = 1
-_APPLICATION_ID = 0x706F6477
 _BATCH = 2000
 _POLL_SECONDS = 0.05
+_LAG_SECONDS = 2
 _TRIM_EVERY = times.MINUTE
-_TABLES = (
-    "topics (name TEXT PRIMARY KEY, trimmed_to INTEGER NOT NULL DEFAULT 0)",
-    "records (offset INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, time INTEGER, key, value)",
-    "state (topic TEXT, key BLOB, value BLOB, PRIMARY KEY (topic, key))",
-    "writers (name TEXT PRIMARY KEY, epoch INTEGER NOT NULL, next_offset INTEGER)",
-)
 
 
 class EmbeddedBus:
@@ -52,6 +46,16 @@ class EmbeddedBus:
     def partition_of(self, topic: Topic, key: bytes) -> int:
         return 0
 
+    def place(self, key: bytes, partitions: int) -> int:
+        return 0
+
+    def bounds(self, topic: Topic) -> list[tuple[int, int]]:
+        query = (
+            "SELECT trimmed_to, coalesce((SELECT max(offset) + 1 FROM records WHERE topic = name),"
+            " trimmed_to) FROM topics WHERE name = ?"
+        )
+        return self._query(query, topic.name)
+
     def is_trimmed(self, topic: Topic, partition: int) -> bool:
         return bool(self._query("SELECT 1 FROM topics WHERE name = ? AND trimmed_to", topic.name))
 
@@ -64,7 +68,11 @@ class EmbeddedBus:
         return dict(self._query("SELECT key, value FROM state WHERE topic = ?", topic.name))
 
     def writer(self, name: str, stop: threading.Event) -> "_Writer":
-        return _Writer(self._open(create=True), name, self._settings.retention)
+        with contextlib.ExitStack() as unless_it_works:
+            database = unless_it_works.enter_context(contextlib.closing(self._open(create=True)))
+            writer = _Writer(database, name, self._settings.retention)
+            unless_it_works.pop_all()
+        return writer
 
     def join(self, group: str, topic: Topic, stop: threading.Event) -> "_Member":
         return _Member(self.writer(group, stop), topic)
@@ -73,8 +81,8 @@ class EmbeddedBus:
         query = "SELECT 0, next_offset FROM writers WHERE name = ? AND next_offset"
         return dict(self._query(query, group))
 
-    def _open(self, *, create: bool = False) -> "_Database":
-        return _Database(self._path, self._settings.prefix, create=create)
+    def _open(self, *, create: bool = False) -> Database:
+        return Database(self._path, self._settings.prefix, create=create)
 
     def _query(self, sql: str, name: str) -> list[Any]:
         if not self._path.exists():
@@ -83,67 +91,8 @@ class EmbeddedBus:
             return database.run(sql, database.name(name))
 
 
-class _Database:
-    def __init__(self, path: Path, prefix: str, *, create: bool) -> None:
-        self._path, self._prefix = path, prefix
-        with self._errors():
-            if create:
-                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self.connection = sqlite3.connect(
-                path, timeout=60, isolation_level=None, check_same_thread=False
-            )
-        if not self.run("SELECT 1 FROM sqlite_schema LIMIT 1"):
-            self._lay_out()
-        if self.run("PRAGMA application_id") != [(_APPLICATION_ID,)]:
-            raise BadInput(f"{path} is not podwire's database: choose another --data-dir")
-        if self.run("PRAGMA user_version")[0][0] > _FORMAT:
-            raise BadInput(f"{path} was written by a newer podwire: upgrade this one")
-
-    def name(self, unprefixed: str) -> str:
-        return self._prefix + unprefixed
-
-    def run(self, sql: str, *values: object) -> list[Any]:
-        with self._errors():
-            return self.connection.execute(sql, values).fetchall()
-
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._errors(), self.connection:
-            self.connection.execute("BEGIN IMMEDIATE")
-            yield
-
-    def close(self) -> None:
-        self.connection.close()
-
-    def _lay_out(self) -> None:
-        # Changing the journal mode does not wait for a lock, and roles may start together.
-        for _ in range(100):
-            with contextlib.suppress(sqlite3.OperationalError):
-                self.connection.execute("PRAGMA journal_mode = WAL")
-                break
-            time.sleep(_POLL_SECONDS)
-        with self.transaction():
-            for table in _TABLES:
-                self.run(f"CREATE TABLE IF NOT EXISTS {table}")
-            self.run("CREATE INDEX IF NOT EXISTS records_by_topic ON records (topic, offset)")
-            self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
-            self.run(f"PRAGMA user_version = {_FORMAT}")
-
-    @contextlib.contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            raise Unreachable(
-                f"cannot use the embedded bus at {self._path}: {error}; "
-                "check its disk and permissions, or choose another --data-dir"
-            ) from error
-
-
 class _Reader:
-    def __init__(
-        self, database: _Database, topic: Topic, *, start: int = 0, since: int = 0
-    ) -> None:
+    def __init__(self, database: Database, topic: Topic, *, start: int = 0, since: int = 0) -> None:
         self._database = database
         self._topic = database.name(topic.name)
         self._next, self._since = start, since
@@ -170,10 +119,12 @@ class _Reader:
 
 
 class _Writer:
-    def __init__(self, database: _Database, name: str, retention: int) -> None:
+    def __init__(self, database: Database, name: str, retention: int) -> None:
         self.database = database
         self._name = database.name(name)
         self._retention = retention
+        self._trim_every = min(_TRIM_EVERY, retention // 10)
+        self._opened_at = times.now()
         self._trimmed_at: dict[str, int] = {}
         with database.transaction():
             database.run("INSERT OR IGNORE INTO writers (name, epoch) VALUES (?, 0)", self._name)
@@ -191,6 +142,11 @@ class _Writer:
                 state[topic, record.key] = record.value
             else:
                 history.append((topic, now, record.key, record.value))
+        # First, so that on a full disk the pages that this frees can take the records.
+        for topic in {row[0] for row in history}:
+            # Not at once, so that after a long stop consumers can first read what they had left.
+            if now - self._trimmed_at.get(topic, self._opened_at) >= self._trim_every:
+                self._trim(topic, now)
         with database.transaction():
             self._advance(next_offset)
             many = database.connection.executemany
@@ -203,9 +159,6 @@ class _Writer:
                 "DELETE FROM state WHERE topic = ? AND key = ?",
                 [key for key, value in state.items() if value is None],
             )
-            for topic in {row[0] for row in history}:
-                if now - self._trimmed_at.get(topic, 0) >= min(_TRIM_EVERY, self._retention):
-                    self._trim(topic, now)
 
     def close(self) -> None:
         self.database.close()
@@ -223,17 +176,22 @@ class _Writer:
             )
 
     def _trim(self, topic: str, now: int) -> None:
-        self._trimmed_at[topic] = now
+        """In small steps, since a deletion needs room in the write-ahead log."""
         run = self.database.run
-        [(first_kept,)] = run(
-            "SELECT offset FROM records WHERE topic = ? AND time >= ? ORDER BY offset LIMIT 1",
-            *(topic, now - self._retention),
-        )
-        expired = "FROM records WHERE topic = ? AND offset < ?"
-        [(last,)] = run(f"SELECT max(offset) {expired}", topic, first_kept)
-        if last:
-            run(f"DELETE {expired}", topic, first_kept)
-            run("UPDATE topics SET trimmed_to = ? WHERE name = ?", last + 1, topic)
+        while True:
+            with self.database.transaction():
+                oldest = run(
+                    "SELECT offset, time FROM records WHERE topic = ? ORDER BY offset LIMIT ?",
+                    *(topic, _BATCH),
+                )
+                expired = list(takewhile(lambda row: row[1] < now - self._retention, oldest))
+                if expired:
+                    last = expired[-1][0]
+                    run("DELETE FROM records WHERE topic = ? AND offset <= ?", topic, last)
+                    run("UPDATE topics SET trimmed_to = ? WHERE name = ?", last + 1, topic)
+            if len(expired) < _BATCH:
+                break
+        self._trimmed_at[topic] = now
 
 
 class _Member:
@@ -243,11 +201,13 @@ class _Member:
         self._next: int = writer.next_offset or 0
         self._reader = _Reader(writer.database, topic, start=self._next)
         self._announced = self._paused = False
+        self._pulse, self._measured_at = health.current(), float("-inf")
 
     def poll(self, timeout: float) -> Delivery:
         if not self._announced:
             self._announced = True
             return Delivery([0], [])
+        self._measure_lag()
         if self._paused:
             time.sleep(timeout)
             return Delivery(None, [])
@@ -259,11 +219,20 @@ class _Member:
             self._next = messages[-1].offset + 1
         return Delivery(None, messages)
 
+    def assignment(self, timeout: float) -> list[int] | None:
+        return [0]
+
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, int]) -> None:
         self._writer.commit(records, offsets.get(0))
 
     def pause(self, partition: int) -> None:
         self._paused = True
+
+    def _measure_lag(self) -> None:
+        if time.monotonic() - self._measured_at >= _LAG_SECONDS:
+            unread = "SELECT count(*) FROM records WHERE topic = ? AND offset >= ?"
+            [(self._pulse.lag,)] = self._writer.database.run(unread, self._topic, self._next)
+            self._measured_at = time.monotonic()
 
     def close(self) -> None:
         self._writer.close()

@@ -4,7 +4,7 @@ import email.utils
 import functools
 import http.client
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
@@ -17,6 +17,9 @@ from podwire.kube import objects, resources
 from podwire.kube.stream import WatchStream
 
 NETWORK_ERRORS = (urllib3.exceptions.HTTPError, http.client.HTTPException, OSError)
+
+# A list of values is sent as a repeated header.
+Headers = Mapping[str, str | Sequence[str]]
 
 _READ_SECONDS = 60
 _ADVICE = {
@@ -67,7 +70,7 @@ class Api:
         *,
         query: Mapping[str, str] | None = None,
         body: object = None,
-        headers: Mapping[str, str] | None = None,
+        headers: Headers | None = None,
         timeout: float = _READ_SECONDS,
     ) -> bytes:
         response = self._open(method, path, query, body, headers, timeout)
@@ -85,7 +88,7 @@ class Api:
             raise
 
     def watch(
-        self, path: str, query: Mapping[str, str], headers: Mapping[str, str] | None = None
+        self, path: str, query: Mapping[str, str], headers: Headers | None = None
     ) -> WatchStream:
         return WatchStream(self._open("GET", path, query, None, headers, _READ_SECONDS))
 
@@ -108,7 +111,7 @@ class Api:
         path: str,
         query: Mapping[str, str] | None,
         body: object,
-        headers: Mapping[str, str] | None,
+        headers: Headers | None,
         timeout: float,
     ) -> urllib3.BaseHTTPResponse:
         target = f"{path}?{urlencode(query)}" if query else path

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import urllib3
@@ -40,7 +40,12 @@ class Connection:
             self.server = settings.host.rstrip("/")
 
     def send(
-        self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float
+        self,
+        method: str,
+        target: str,
+        body: bytes | None,
+        headers: Mapping[str, str | Sequence[str]],
+        timeout: float,
     ) -> urllib3.BaseHTTPResponse:
         """The response, with its body unread."""
         with self._lock, _credential_errors():
@@ -48,11 +53,15 @@ class Connection:
             token = self._settings.auth_settings().get("BearerToken")
         if token and token["value"]:
             headers = {**headers, "Authorization": token["value"].strip()}
+        sent = urllib3.HTTPHeaderDict()
+        for name, values in {"User-Agent": "podwire", **headers}.items():
+            for value in [values] if isinstance(values, str) else values:
+                sent.add(name, value)
         return self._pool.urlopen(
             method,
             self.server + target,
             body=body,
-            headers={"User-Agent": "podwire", **headers},
+            headers=sent,
             timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=timeout),
             retries=False,
             redirect=False,

@@ -124,6 +124,16 @@ def test_a_pod_that_the_log_wrongly_calls_an_orphan_is_spared(cluster, new_delet
     assert not cluster.is_deleted(pod)
 
 
+def test_a_pod_with_a_second_owner_is_left_to_kubernetes(cluster, new_deleter, clock):
+    pod, other = job_orphan(cluster), cluster.create_job("other")
+    second = builders.reference_to(other) | {"controller": False}
+    owners = [*pod["metadata"]["ownerReferences"], second]
+    cluster.patch(pod, {"metadata": {"ownerReferences": owners}})
+
+    assert in_two_reads(new_deleter(), clock, planned(pod, "orphan", "job")).result == "skipped"
+    assert not cluster.is_deleted(pod)
+
+
 def test_an_owner_that_appears_between_the_reads_saves_its_pod(cluster, new_deleter, clock):
     cluster.install_workflow_runs()
     pod, actor = cluster.start_cyclone_pod("pod", "late"), new_deleter()

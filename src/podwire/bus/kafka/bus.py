@@ -13,7 +13,7 @@ from confluent_kafka import (
     admin,
 )
 
-from podwire.bus.base import Stopping
+from podwire.bus.base import Interrupted, Stopping
 from podwire.bus.kafka.admin import Admin
 from podwire.bus.kafka.clients import REQUEST_SECONDS
 from podwire.bus.kafka.member import KafkaMember
@@ -48,18 +48,30 @@ class KafkaBus:
         deadline = time.monotonic() + REQUEST_SECONDS
         while not (size := self.partitions(topic)):
             if time.monotonic() > deadline:
-                raise Unreachable(f"{self._name(topic)} was created, but does not appear")
+                raise Interrupted(f"{self._name(topic)} was created, but does not appear")
             time.sleep(0.05)
         return size
 
     def partitions(self, topic: Topic) -> int:
         name = self._name(topic)
-        if not self._sizes.get(name):
-            self._sizes = self._admin.sizes()
-        return self._sizes.get(name, 0)
+        if not (sizes := self._sizes).get(name):
+            self._sizes = sizes = self._admin.sizes()
+        return sizes.get(name, 0)
 
     def partition_of(self, topic: Topic, key: bytes) -> int:
-        return int(confluent_kafka.murmur2(key, self.partitions(topic)))
+        return self.place(key, self.partitions(topic))
+
+    def place(self, key: bytes, partitions: int) -> int:
+        return int(confluent_kafka.murmur2(key, partitions))
+
+    def bounds(self, topic: Topic) -> list[tuple[int, int]]:
+        self._sizes = {}  # Partitions may have been added.
+        chosen, level = range(self.partitions(topic)), IsolationLevel.READ_UNCOMMITTED
+        if not chosen:
+            return []
+        firsts = self._offsets(topic, chosen, admin.OffsetSpec.earliest())
+        ends = self._offsets(topic, chosen, admin.OffsetSpec.latest(), level)
+        return [(firsts[partition], ends[partition]) for partition in chosen]
 
     def is_trimmed(self, topic: Topic, partition: int) -> bool:
         return self._offsets(topic, [partition], admin.OffsetSpec.earliest())[partition] > 0
@@ -96,7 +108,7 @@ class KafkaBus:
                     else:
                         latest.pop(message.key, None)
                 if time.monotonic() - progressed_at > _RESTORE_STALL_SECONDS:
-                    raise Unreachable(
+                    raise Interrupted(
                         f"cannot read {self._name(topic)} to its end: a transaction on partition "
                         f"{partition} stays open; find it with kafka-transactions.sh find-hanging"
                     )

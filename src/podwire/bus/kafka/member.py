@@ -18,7 +18,15 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from podwire.bus.base import Delivery, Fenced, OffsetsLost, Outgoing, Rebalanced, Stopping
+from podwire.bus.base import (
+    Delivery,
+    Fenced,
+    Interrupted,
+    OffsetsLost,
+    Outgoing,
+    Rebalanced,
+    Stopping,
+)
 from podwire.bus.kafka import reader
 from podwire.bus.kafka.clients import REQUEST_SECONDS, Clients
 from podwire.bus.kafka.statistics import Statistics
@@ -32,6 +40,7 @@ class KafkaMember:
         self._clients, self._group, self._topic, self._stop = clients, group, topic, stop
         self._assigned: list[int] = []
         self._must_restore = False
+        self._generation: object = None
         self._writer = self._new_writer()
         self._consumer = clients.make(
             Consumer,
@@ -71,15 +80,24 @@ class KafkaMember:
                 reader.raise_if_lasting(self._clients, self._topic, error)
         return Delivery(None, messages)
 
+    def assignment(self, timeout: float) -> list[int] | None:
+        raw = self._consumer.poll(timeout)
+        if raw is not None and (error := raw.error()):
+            reader.raise_if_lasting(self._clients, self._topic, error)
+        # Rewinding waits out a former member's open transaction.
+        return self._assigned if self._generation and self._rewind() else None
+
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, int]) -> None:
         # The group fences a stale member only if offsets are sent, so callers always give some.
         positions = [TopicPartition(self._topic, *position) for position in offsets.items()]
         try:
-            self._writer.try_commit(records, (positions, self._consumer.consumer_group_metadata()))
-        except (Aborted, Fenced) as cause:
-            logger.info("%s: a transaction did not commit; restoring", self._group)
+            self._writer.try_commit(records, (positions, self._generation))
+        except (Aborted, Fenced, Interrupted) as cause:
+            logger.info(
+                "%s: a transaction did not commit (%s); restoring", self._group, _why(cause)
+            )
             self._must_restore = True
-            if isinstance(cause, Fenced):  # No one else has its id, so it only timed out.
+            if not isinstance(cause, Aborted):
                 self._writer.close()
                 self._writer = self._new_writer()
             raise Rebalanced from cause
@@ -97,10 +115,12 @@ class KafkaMember:
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._assigned = sorted(part.partition for part in partitions)
         self._must_restore = True
+        # Taken now: a member that has been thrown out has none, and brokers let that commit.
+        self._generation = consumer.consumer_group_metadata()
         consumer.assign([TopicPartition(self._topic, part, OFFSET_END) for part in self._assigned])
 
     def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._assigned = []
+        self._assigned, self._generation = [], None
         self._must_restore = True
 
     def _rewind(self) -> bool:
@@ -122,3 +142,8 @@ class KafkaMember:
         self._consumer.assign(committed)
         self._consumer.resume(committed)
         return True
+
+
+def _why(cause: Exception) -> str:
+    """No other process has a member's transactional id, so fencing only means a timeout."""
+    return "it timed out" if isinstance(cause, Fenced) else str(cause)

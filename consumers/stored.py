@@ -1,0 +1,72 @@
+"""Restores a consumer's state, and refuses one that does not fit the log."""
+
+import functools
+import threading
+
+from podwire.bus.base import Bus
+from podwire.consumers.registry import Consumer
+from podwire.consumers.step import Step
+from podwire.errors import BadInput, Unreachable
+from podwire.schemas import topics
+from podwire.settings.model import Settings
+
+POSITION = "pod-events"
+
+
+def served(consumer: Consumer, settings: Settings) -> str:
+    """What the keys that it reads start with. One that can act serves one cluster."""
+    return f"{settings.cluster}/" if consumer.actor else ""
+
+
+def lost(name: str) -> Unreachable:
+    """Skipping ahead would lose endings without a word, so the consumer stops."""
+    return Unreachable(
+        f"retention has removed records of pod-events that {name} had not read: "
+        f"`podwire rebuild {name}` reports the gap and takes it across"
+    )
+
+
+class Keeper:
+    def __init__(self, consumer: Consumer, settings: Settings, bus: Bus) -> None:
+        self._consumer, self._settings, self._bus = consumer, settings, bus
+        self._name, self._group = consumer.view.name, consumer.group(settings)
+        self._topic = topics.state_of(self._group)
+
+    @functools.cached_property
+    def _committed(self) -> dict[int, int]:
+        return self._bus.committed(self._group, topics.POD_EVENTS)
+
+    def obstacle(self, partition: int) -> str:
+        """Why this partition of the log has no place for its state, if it has none."""
+        if partition < (size := self._bus.partitions(self._topic)):
+            return ""
+        topic = self._settings.bus.prefix + self._topic.name
+        return f"{topic} has only {size} partitions: give it as many as pod-events, and restart"
+
+    def restore(self, partition: int, stop: threading.Event) -> Step:
+        # Read before the state, which commits together with it and so cannot be older.
+        has_read = self._committed.get(partition, 0) > 0
+        entries = self._bus.load(self._topic, partition, stop)
+        try:
+            step = Step(self._settings, [self._consumer.view], entries)
+        except BadInput as error:
+            cause = str(error).removesuffix(": start afresh under another --prefix")
+            raise BadInput(f"{cause}; `podwire rebuild {self._name}` replaces it") from error
+        position = step.state.positions.get(POSITION)
+        if position is None:
+            if has_read:
+                raise BadInput(
+                    f"the state of {self._name} is missing, though it has read pod-events: "
+                    f"`podwire rebuild {self._name}` makes it again"
+                )
+            return step
+        # A group's offsets expire too, and then only the state knows where it was.
+        first, end = self._bus.bounds(topics.POD_EVENTS)[partition]
+        if position < first:
+            raise lost(self._name)
+        if position > end:
+            raise BadInput(
+                f"pod-events ends before the place that {self._name} had reached, so it is not "
+                "the log that it read: start afresh under another --prefix"
+            )
+        return step

@@ -1,0 +1,96 @@
+"""The embedded bus's SQLite file."""
+
+import contextlib
+import errno
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from podwire.bus.base import Interrupted
+from podwire.errors import BadInput, Unreachable
+
+_FORMAT = 1
+_APPLICATION_ID = 0x706F6477
+_WAL_BYTES = 8 << 20
+_PASSING = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
+_TABLES = (
+    "topics (name TEXT PRIMARY KEY, trimmed_to INTEGER NOT NULL DEFAULT 0)",
+    "records (offset INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, time INTEGER, key, value)",
+    "state (topic TEXT, key BLOB, value BLOB, PRIMARY KEY (topic, key))",
+    "writers (name TEXT PRIMARY KEY, epoch INTEGER NOT NULL, next_offset INTEGER)",
+)
+
+
+class Database:
+    def __init__(self, path: Path, prefix: str, *, create: bool) -> None:
+        self._path, self._prefix = path, prefix
+        with self._errors():
+            if create:
+                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self.connection = sqlite3.connect(
+                path, timeout=60, isolation_level=None, check_same_thread=False
+            )
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        # Or a long reader would leave the write-ahead log at its largest size for good.
+        self.run(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
+        path = self._path
+        if not self.run("SELECT 1 FROM sqlite_schema LIMIT 1"):
+            self._lay_out()
+        if self.run("PRAGMA application_id") != [(_APPLICATION_ID,)]:
+            raise BadInput(f"{path} is not podwire's database: choose another --data-dir")
+        if self.run("PRAGMA user_version")[0][0] > _FORMAT:
+            raise BadInput(f"{path} was written by a newer podwire: upgrade this one")
+
+    def name(self, unprefixed: str) -> str:
+        return self._prefix + unprefixed
+
+    def run(self, sql: str, *values: object) -> list[Any]:
+        with self._errors():
+            return self.connection.execute(sql, values).fetchall()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._errors(), self.connection:
+            self.connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _lay_out(self) -> None:
+        # Changing the journal mode does not wait for a lock, and roles may start together.
+        for _ in range(100):
+            with contextlib.suppress(sqlite3.OperationalError):
+                self.connection.execute("PRAGMA journal_mode = WAL")
+                break
+            time.sleep(0.05)
+        with self.transaction():
+            for table in _TABLES:
+                self.run(f"CREATE TABLE IF NOT EXISTS {table}")
+            self.run("CREATE INDEX IF NOT EXISTS records_by_topic ON records (topic, offset)")
+            self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+            self.run(f"PRAGMA user_version = {_FORMAT}")
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise (Interrupted if _may_pass(error) else Unreachable)(
+                f"cannot use the embedded bus at {self._path}: {error}; "
+                "check its disk and permissions, or choose another --data-dir"
+            ) from error
+
+
+def _may_pass(error: sqlite3.Error | OSError) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING

@@ -1,0 +1,1 @@
+"""What an operator does to the bus after a fault. None of it needs the cluster."""

@@ -1,0 +1,102 @@
+"""Keeps the log true to the cluster over long times.
+
+Retention would leave the log without a word of objects that do not change, so they are put in it
+again. A consumer's state can then be made from the log alone.
+"""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+from podwire.bus.base import Bus, Interrupted
+from podwire.kube import objects
+from podwire.schemas import log, topics
+from podwire.watcher import witness
+from podwire.watcher.known import Known
+from podwire.watcher.news import Changed, Listed, ListStarted, News, Repeated, Watch, is_newer
+from podwire.watcher.translator import Keyed
+
+logger = logging.getLogger(__name__)
+
+
+class Upkeep:
+    def __init__(self, bus: Bus, known: Known, plan: Sequence[Watch]) -> None:
+        self._bus, self._known = bus, known
+        self._watches = [watch for watch in plan if _is_stored(watch)]
+        self._repeating_from: dict[str, list[int]] = {}
+        self._relisting: set[str] = set()
+        for watch in self._watches:
+            watch.trail.witness = known.witnesses.get(watch.name)
+        names = {watch.name for watch in self._watches}
+        if new := names - known.checkpoints.keys() - known.logged_from.keys():
+            ends = [end for _, end in bus.bounds(topics.POD_EVENTS)]
+            for name in sorted(new):
+                known.logged_from.put(name, ends)
+
+    def check_retention(self) -> None:
+        """Has a watch repeat its objects if retention may have taken the only record of one."""
+        try:
+            bounds = self._bus.bounds(topics.POD_EVENTS)
+        except Interrupted:  # The next check will do.
+            return
+        for watch in self._watches:
+            if watch.name in self._known.checkpoints and watch.name not in self._repeating_from:
+                marks = self._known.logged_from.get(watch.name, [0] * len(bounds))
+                if any(first > mark for (first, _), mark in zip(bounds, marks, strict=False)):
+                    self._repeating_from[watch.name] = [end for _, end in bounds]
+                    watch.trail.must_repeat = True
+
+    def prepare(self, taken: Iterable[tuple[Watch, News]]) -> None:
+        """Call it just before this news is applied."""
+        witnesses, self._relisting = self._known.witnesses, set()
+        for watch, news in taken:
+            if not _is_stored(watch):
+                continue
+            if isinstance(news, Changed) and news.events:
+                last = news.events[-1]
+                witnesses.put(watch.name, witness.of(last.object, deleted=last.type == "DELETED"))
+            elif isinstance(news, Repeated):
+                self._forget_content(watch, news)
+            elif isinstance(news, Listed):
+                if newest := news.newest(witnesses.get(watch.name)):
+                    witnesses.put(watch.name, newest)
+            elif isinstance(news, ListStarted):
+                witnesses.drop(watch.name)
+                self._relisting.add(watch.name)
+                self._forget_versions(watch)
+
+    def widen_gaps(self, records: Iterable[Keyed]) -> None:
+        """News that waited for the bus is older than its time, so only a tick vouches for one."""
+        for _, record in records:
+            if isinstance(record, log.Tick):
+                self._known.facts.put("tick", record.time)
+            elif isinstance(record, log.Gap) and record.watch in self._relisting:
+                record.since = min(record.since, self._known.facts.get("tick", record.since))
+
+    def _forget_content(self, watch: Watch, news: Repeated) -> None:
+        for item in news.items:
+            meta = item.metadata
+            if watch.owner is None:
+                if pod := self._known.pods.get(meta.uid):
+                    pod.digest = 0
+            elif owner := self._known.owners.get(
+                f"{meta.namespace}/{watch.owner.kind}/{meta.name}"
+            ):
+                owner.digest = 0
+        if news.is_last and (ends := self._repeating_from.pop(watch.name, None)):
+            self._known.logged_from.put(watch.name, ends)
+            logger.debug("put %s in the log again, as retention has moved on", watch.name)
+
+    def _forget_versions(self, watch: Watch) -> None:
+        """A list beats all that the watch gave, though restored objects have older versions."""
+        checkpoint = self._known.checkpoints.get(watch.name)
+        if watch.owner is None or checkpoint is None:
+            return
+        for entry_id, owner in self._known.owners.items():
+            namespace, kind, _ = entry_id.split("/", 2)
+            is_ours = kind == watch.owner.kind and watch.namespace in ("", namespace)
+            if is_ours and not is_newer(owner.resource_version, checkpoint.resource_version):
+                owner.resource_version = ""
+
+
+def _is_stored(watch: Watch) -> bool:
+    return watch.kind is objects.Pod or watch.owner is not None
