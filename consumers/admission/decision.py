@@ -95,9 +95,12 @@ def _is_worth_keeping(job: Job, candidate: Workload) -> bool:
 
 def _retire(extra: Workload, in_use: bool) -> Iterator[Step]:
     """Its deletion tells children to stop, and the finalizer holds the quota until they have."""
-    if not extra.metadata.deletion_timestamp:
+    about, is_needed = extra.metadata, in_use and extra.holds_quota
+    is_held = workload.FINALIZER in about.finalizers
+    # Kueue itself takes the finalizer off a deleted Workload that has no owner.
+    if not about.deletion_timestamp and ((is_held and about.owner_references) or not is_needed):
         yield steps.Delete(extra)
-    elif workload.FINALIZER in extra.metadata.finalizers and not (in_use and extra.holds_quota):
+    if about.deletion_timestamp and is_held and not is_needed:
         yield steps.RemoveFinalizer(extra)
 
 

@@ -10,7 +10,7 @@ _FINISHED = Verdict("Finished", "It has ended, and needs no quota")
 _SUSPENDED = Verdict("Suspended", "It queues again when it is resumed")
 _DELETED = Verdict("Deleted", "It is being deleted")
 _NO_MATCH = Verdict("NoMatchingWorkload", "It gets a new Workload once no pod is active")
-_NEW = Verdict("Pending", "It has no Workload yet")
+_NEW = Verdict("Pending", "Its Workload is being created")
 
 
 def stopped(job: Job, current: Workload | None) -> Verdict:

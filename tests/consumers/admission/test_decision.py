@@ -11,7 +11,7 @@ from tests.consumers.admission import scenes as s
 
 ARRAY = s.run("resize", s.stage(array={"size": 10, "parallelism": 4}))
 NEW = s.job(ARRAY)
-WAITING = replace(NEW, reported=Verdict("Pending", "It has no Workload yet"))
+WAITING = replace(NEW, reported=Verdict("Pending", "Its Workload is being created"))
 RUNNING = replace(WAITING, started_under="w1", active=True)
 STOPPING = replace(WAITING, active=True)
 DELETING = {"deletionTimestamp": s.START}
@@ -83,7 +83,6 @@ MISMATCHES = {
     "other resources": s.workload(s.job(s.run("resize", s.stage(cpu="1"))), s.admitted),
     "too few pods": s.workload(needing(NEW, 3), s.admitted),
     "too many pods": s.workload(needing(NEW, 5), s.admitted),
-    "no owner": s.workload(NEW, s.admitted, metadata={"ownerReferences": []}),
     "an earlier job's": s.workload(replace(NEW, owner=NEW.owner._replace(uid="old")), s.admitted),
     "finished by another": s.workload(NEW, s.admitted, having(s.condition("Finished"))),
 }
@@ -104,6 +103,13 @@ def test_a_deleted_workload_holds_its_quota_until_the_job_is_idle():
     assert held_for(RUNNING, deleted) == held_for(STOPPING, deleted) == "NoMatchingWorkload"
     assert decide(replace(STOPPING, deleted=True), [deleted]) == steps.Rest()
     assert decide(WAITING, [deleted]) == steps.RemoveFinalizer(deleted)
+
+
+@pytest.mark.parametrize("lost", ["ownerReferences", "finalizers"])
+def test_a_workload_that_would_go_at_once_is_deleted_only_when_the_job_is_idle(lost):
+    unheld = s.workload(NEW, s.admitted, metadata={lost: []})
+    assert decide(replace(STOPPING, deleted=True), [unheld]) == steps.Rest()
+    assert decide(replace(WAITING, deleted=True), [unheld]) == steps.Delete(unheld)
 
 
 def test_of_several_that_match_the_one_in_use_or_with_quota_is_kept():
