@@ -11,8 +11,8 @@ nameOverride: ""
 fullnameOverride: ""
 
 # podwire's settings file, as in docs/settings.md. The chart reads it too: RBAC follows
-# watcher.namespaces, watcher.owner_namespaces, engines and cleanup.delete, and the webhook
-# consumer runs if there are webhooks.
+# watcher.namespaces, watcher.owner_namespaces, engines, cleanup.delete and launcher, and the
+# webhook consumer runs if there are webhooks.
 settings:
   monitoring:
     log_format: json
@@ -36,13 +36,16 @@ kafka:
 # Each role also takes resources, nodeSelector, tolerations, affinity, topologySpreadConstraints,
 # priorityClassName, podAnnotations, podLabels, extraEnv, extraVolumes, extraVolumeMounts,
 # serviceAccount and kafka. They are laid over the values of the same name at the top level.
-watcher: {}  # Always one replica: a second would fence the first.
+watcher:
+  replicas: 1  # One publishes, and the others stand by.
 consumers:
   status: {enabled: true, replicas: 1}
   completion: {enabled: true, replicas: 1}
   failures: {enabled: true, replicas: 1}
   cleanup: {enabled: true, replicas: 1}
   writeback: {enabled: false, replicas: 1}
+  launcher: {enabled: false, replicas: 1}  # Runs PodRuns.
+  admission: {enabled: false, replicas: 1}  # Queues them through Kueue.
   webhook:
     replicas: 1
     secret: ""  # Its keys become files in /etc/podwire/webhooks, for `secret_file`.
@@ -65,6 +68,16 @@ embedded:
     storageClass: ""  # It must be block storage or a local disk: SQLite is not safe on NFS.
     size: 5Gi
 
+# These two apply only with the launcher.
+crd:
+  # The PodRun CRD, and the policy that checks a PodRun's author. Both outlive the release.
+  # Turn it off if another release, or `podwire crd | kubectl apply -f -`, has installed them.
+  create: true
+releaseHook:
+  # A Job that takes podwire's finalizers off everything, once the launcher is removed.
+  enabled: true
+  serviceAccountName: ""  # One that outlives the release. By default the hook makes its own.
+
 rbac:
   create: true
   # The owners that the built-in engines read. Take out those of engines that you do not run.
@@ -77,9 +90,18 @@ rbac:
     - workflowtaskresults.argoproj.io
     - sparkapplications.sparkoperator.k8s.io
     - flyteworkflows.flyte.lyft.com
-  # With listed namespaces, the chart makes nothing cluster-wide. This adds the reading of nodes,
+    - podruns.podwire.dev
+    - workloads.kueue.x-k8s.io
+  # With listed namespaces, the watcher gets nothing cluster-wide. This adds the reading of nodes,
   # for a failure's zone and capacity type, and of kube-system's UID, to tell clusters apart.
   clusterReads: false
+  # The rest apply only with the launcher.
+  services: true  # Whether it may make the Services and Ingresses that a PodRun asks for.
+  # Whom it may create pods as, written as in a PodRun's createAs.
+  impersonate: {users: [], groups: []}
+  userRoles: true  # Adds PodRuns to the built-in roles view, edit and admin.
+  # Kueue's own account, to let it read PodRuns. It is usually kueue-controller-manager.
+  kueue: {namespace: kueue-system, serviceAccount: ""}
 serviceAccount:
   create: true
   name: ""  # Set it for a role, not here: roles that share an account share their rights.

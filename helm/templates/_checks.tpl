@@ -6,6 +6,8 @@
   "bus.data_dir" "embedded.persistence"
   "bus.properties_file" "kafka.properties"
   "bus.schema_registry.password" "PODWIRE_BUS_SCHEMA_REGISTRY_PASSWORD from a Secret, in extraEnv"
+  "election.name" "watcher.replicas"
+  "election.namespace" "watcher.replicas"
   "monitoring.listen" "metrics.port"
   "web.listen" "web.service"
   "web.token" "web.token.secret"
@@ -31,6 +33,9 @@
   {{- if or (include "podwire.kafkaEnv" .Values.kafka | trim) (dig "bus" "properties" dict $settings) }}
     {{- fail "Kafka is configured, but has no address: set kafka.brokers" }}
   {{- end }}
+  {{- if ne (int .Values.watcher.replicas) 1 }}
+    {{- fail "the embedded pod has exactly one watcher: for watcher.replicas, set kafka.brokers" }}
+  {{- end }}
   {{- range list "status" "completion" "failures" "cleanup" }}
     {{- if not (get $.Values.consumers .).enabled }}
       {{- fail (printf "the embedded pod always runs the %s consumer: enable it, or set kafka.brokers" .) }}
@@ -38,9 +43,37 @@
   {{- end }}
 {{- end }}
 
+{{- include "podwire.checkPodRuns" . }}
+
 {{- range $name, $role := include "podwire.roles" . | fromYaml }}
   {{- if and $.Values.rbac.create (eq $role.account "default") (include "podwire.rights" (list $ $role)) }}
     {{- fail (printf "the %s role would give its rights to the namespace's default account: set its serviceAccount.name" $name) }}
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "podwire.checkPodRuns" -}}
+{{- $settings := .Values.settings }}
+{{- $admits := .Values.consumers.admission.enabled }}
+{{- if .Values.consumers.launcher.enabled }}
+  {{- if not (include "podwire.places" . | fromJson).runs }}
+    {{- fail "the launcher's pods would not be watched: add settings.launcher.pods.namespace to settings.watcher.namespaces" }}
+  {{- end }}
+  {{- if and (dig "admission" "manage_without_queue_name" false $settings) (not $admits) }}
+    {{- fail "with settings.admission.manage_without_queue_name, every PodRun would wait: set consumers.admission.enabled" }}
+  {{- end }}
+  {{- $impersonates := dig "launcher" "impersonate" false $settings }}
+  {{- with .Values.rbac.impersonate }}
+    {{- if and (or .users .groups) (not $impersonates) }}
+      {{- fail "rbac.impersonate would grant what the launcher never uses: set settings.launcher.impersonate" }}
+    {{- else if and $impersonates (not .users) $.Values.rbac.create (not (include "podwire.launchesRemotely" $)) }}
+      {{- fail "settings.launcher.impersonate needs the users that it may act as: set rbac.impersonate.users" }}
+    {{- end }}
+  {{- end }}
+  {{- if and .Values.crd.create (not (dig "launcher" "trust_authors" false $settings)) (semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version) }}
+    {{- fail "the policy that checks a PodRun's author needs Kubernetes 1.30: upgrade, or see settings.launcher.trust_authors" }}
+  {{- end }}
+{{- else if $admits }}
+  {{- fail "admission queues only what the launcher runs: set consumers.launcher.enabled" }}
 {{- end }}
 {{- end }}

@@ -1,12 +1,16 @@
-{{/* What every container has. It ends in `env`, for the caller to add to. Takes root and role. */}}
+{{- define "podwire.program" -}}
+image: {{ include "podwire.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  {{- toYaml .Values.securityContext | nindent 2 }}
+{{- end }}
+
+{{/* What every role's container has. It ends in `env`, for the caller to add to. Takes root and role. */}}
 {{- define "podwire.container" -}}
 {{- $ := first . }}
 {{- $role := last . -}}
-image: {{ include "podwire.image" $ | quote }}
-imagePullPolicy: {{ $.Values.image.pullPolicy }}
-terminationMessagePolicy: FallbackToLogsOnError
-securityContext:
-  {{- toYaml $.Values.securityContext | nindent 2 }}
+{{ include "podwire.program" $ }}
 volumeMounts:
   - {name: settings, mountPath: /etc/podwire/settings, readOnly: true}
   - {name: tmp, mountPath: /tmp}
@@ -61,6 +65,10 @@ name: podwire
 args: {{ toJson $role.args }}
 {{ include "podwire.container" . }}
   - {name: PODWIRE_MONITORING_LISTEN, value: ":{{ $.Values.metrics.port }}"}
+  {{- with $role.lease }}
+  - {name: PODWIRE_ELECTION_NAMESPACE, value: {{ quote $.Release.Namespace }}}
+  - {name: PODWIRE_ELECTION_NAME, value: {{ quote . }}}
+  {{- end }}
 ports:
   - {name: metrics, containerPort: {{ $.Values.metrics.port }}}
 {{ include "podwire.probes" (list "metrics" "/readyz") }}

@@ -9,6 +9,11 @@
 {{- .Values.fullnameOverride | default $joined | trunc 52 | trimSuffix "-" }}
 {{- end }}
 
+{{/* For an object outside the release's namespace. Takes the root, and the suffix of its name. */}}
+{{- define "podwire.sharedName" -}}
+{{ (first .).Release.Namespace }}:{{ include "podwire.fullname" (first .) }}-{{ last . }}
+{{- end }}
+
 {{- define "podwire.selector" -}}
 app.kubernetes.io/name: {{ include "podwire.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

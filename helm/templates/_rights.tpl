@@ -1,52 +1,68 @@
 {{/*
-The RBAC rules that a role needs, by where they apply. Takes the root and the role.
-  pods     in the namespaces whose pods are watched
-  owners   in those, and in watcher.owner_namespaces
-  cluster  on objects that have no namespace
-It is empty for a role that never calls the API server.
+The RBAC rules that a role needs: a list of entries, each with `rules` and the namespaces that they
+apply `in`. Takes the root and the role. It is empty for a role that never calls the API server.
 */}}
 {{- define "podwire.rights" -}}
 {{- $ := first . }}
-{{- $runs := (last .).runs }}
-{{- $watches := has "watcher" $runs }}
-{{- $deletes := and (has "cleanup" $runs) (eq (dig "cleanup" "delete" false $.Values.settings | toString) "true") }}
-{{- $writesBack := has "writeback" $runs }}
+{{- $role := last . }}
+{{- $places := include "podwire.places" $ | fromJson }}
+{{- $watches := has "watcher" $role.runs }}
+{{- $deletes := and (has "cleanup" $role.runs) (dig "cleanup" "delete" false $.Values.settings) }}
+{{- $writesBack := has "writeback" $role.runs }}
+{{- $launches := has "launcher" $role.runs }}
+{{- $admits := has "admission" $role.runs }}
 {{- if or $watches $deletes $writesBack }}
-pods:
-  - {apiGroups: [""], resources: [pods], verbs: [get{{ if $watches }}, list, watch{{ end }}{{ if $deletes }}, delete{{ end }}]}
-  {{- if $watches }}
-  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
-  {{- end }}
-owners:
-  {{- if or $watches $deletes }}
-  {{- range $group, $plurals := include "podwire.ownerKinds" (list $ $watches) | fromYaml }}
-  - {apiGroups: [{{ quote $group }}], resources: {{ toJson $plurals }}, verbs: [get{{ if $watches }}, list, watch{{ end }}]}
-  {{- end }}
-  {{- end }}
-  {{- if $writesBack }}
-  - {apiGroups: [cyclone.dev], resources: [workflowruns], verbs: [get, patch]}
-  - {apiGroups: [cyclone.dev], resources: [workflowruns/status], verbs: [patch]}
-  {{- end }}
-cluster:
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
-  {{- if $watches }}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-  {{- end }}
+- in: {{ toJson $places.pods }}
+  rules:
+    - {apiGroups: [""], resources: [pods], verbs: [get{{ if $watches }}, list, watch{{ end }}{{ if $deletes }}, delete{{ end }}]}
+    {{- if $watches }}
+    - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+    {{- end }}
+- in: {{ toJson $places.owners }}
+  rules:
+    {{- if or $watches $deletes }}
+    {{- range $group, $plurals := include "podwire.ownerKinds" (list $ $watches) | fromYaml }}
+    - {apiGroups: [{{ quote $group }}], resources: {{ toJson $plurals }}, verbs: [get{{ if $watches }}, list, watch{{ end }}]}
+    {{- end }}
+    {{- end }}
+    {{- if $writesBack }}
+    - {apiGroups: [cyclone.dev], resources: [workflowruns], verbs: [get, patch]}
+    - {apiGroups: [cyclone.dev], resources: [workflowruns/status], verbs: [patch]}
+    {{- end }}
 {{- end }}
+{{- if or $watches $deletes $writesBack $launches $admits }}
+- in: {{ toJson $places.reads }}
+  rules:
+    - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+    {{- if $watches }}
+    - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+    {{- end }}
+{{- end }}
+{{- with $role.lease }}
+- in: [{{ quote $.Release.Namespace }}]
+  rules:
+    {{- /* RBAC cannot limit a create by name. */}}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote . }}], verbs: [get, update]}
+{{- end }}
+{{- if $launches }}{{ include "podwire.launcherRights" $ }}{{ end }}
+{{- if $admits }}{{ include "podwire.admissionRights" $ }}{{ end }}
 {{- end }}
 
 {{/*
-Plurals by API group: those of rbac.ownerKinds, and those of the user's own engines. Takes the
-root, and whether to keep the kinds that hold only outputs, which cleanup never reads.
+Plurals by API group: those of rbac.ownerKinds, of the user's own engines, and of the consumers that
+are on. Takes the root, and whether to keep the kinds that own no pod, which cleanup never reads.
 */}}
 {{- define "podwire.ownerKinds" -}}
 {{- $ := first . }}
-{{- $withOutputs := last . }}
+{{- $withAll := last . }}
 {{- $kinds := $.Values.rbac.ownerKinds | default list }}
-{{- if not $withOutputs }}{{ $kinds = without $kinds "workflowtaskresults.argoproj.io" }}{{ end }}
+{{- if $.Values.consumers.launcher.enabled }}{{ $kinds = append $kinds "podruns.podwire.dev" }}{{ end }}
+{{- if $.Values.consumers.admission.enabled }}{{ $kinds = append $kinds "workloads.kueue.x-k8s.io" }}{{ end }}
+{{- if not $withAll }}{{ $kinds = without $kinds "workflowtaskresults.argoproj.io" "workloads.kueue.x-k8s.io" }}{{ end }}
 {{- range $.Values.settings.engines }}
   {{- range .owners }}
-    {{- if or $withOutputs (ne (toString .scope) "outputs") }}
+    {{- if or $withAll (ne (toString .scope) "outputs") }}
       {{- $kinds = append $kinds (printf "%s.%s" .plural (regexReplaceAll "/?[^/]*$" .api_version "")) }}
     {{- end }}
   {{- end }}
@@ -60,20 +76,30 @@ root, and whether to keep the kinds that hold only outputs, which cleanup never 
 {{- toYaml $groups }}
 {{- end }}
 
-{{/* A role and its binding. Takes root, name, account, rules, and a namespace unless cluster-wide. */}}
+{{/*
+A role and its binding for each namespace. Takes root, name, account, rights, and optionally the
+account's namespace as `home`, and annotations.
+*/}}
 {{- define "podwire.grant" }}
-{{- $kind := .namespace | empty | ternary "ClusterRole" "Role" }}
-{{- /* Releases of one name in two namespaces must not collide. */}}
-{{- $name := printf "%s:%s-%s" .root.Release.Namespace (include "podwire.fullname" .root) .name }}
-{{- $metadata := dict "name" $name "labels" (include "podwire.labels" .root | fromYaml) }}
-{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- $byPlace := dict }}
+{{- range $entry := fromYamlArray .rights }}
+  {{- range $place := $entry.rules | empty | ternary list $entry.in }}
+    {{- $_ := set $byPlace $place (concat (get $byPlace $place | default list) $entry.rules) }}
+  {{- end }}
+{{- end }}
+{{- $name := include "podwire.sharedName" (list .root .name) }}
+{{- range $place, $rules := $byPlace }}
+{{- $kind := eq $place "*" | ternary "ClusterRole" "Role" }}
+{{- $metadata := dict "name" $name "labels" (include "podwire.labels" $.root | fromYaml) }}
+{{- if ne $place "*" }}{{ $_ := set $metadata "namespace" $place }}{{ end }}
+{{- with $.annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 rules:
-  {{- toYaml .rules | nindent 2 }}
+  {{- toYaml $rules | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -81,5 +107,6 @@ metadata:
   {{- toYaml $metadata | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ quote .root.Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ quote $.account }}, namespace: {{ $.home | default $.root.Release.Namespace | quote }}}
+{{- end }}
 {{- end }}

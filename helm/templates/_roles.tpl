@@ -4,6 +4,7 @@ over them, and also:
   args     podwire's arguments
   runs     the watcher and the consumers that run in it
   account  the name of its ServiceAccount
+  lease    the name of the Lease that its replicas compete for, if they do
 */}}
 {{- define "podwire.roles" -}}
 {{- $consumers := dict }}
@@ -15,7 +16,9 @@ over them, and also:
 
 {{- $own := dict }}
 {{- if .Values.kafka.brokers }}
-  {{- $_ := set $own "watcher" (merge (dict "args" (list "watcher") "runs" (list "watcher") "replicas" 1) .Values.watcher) }}
+  {{- /* Even one replica has a Lease, so that an upgrade can start its successor first. */}}
+  {{- $lease := printf "%s-watcher" (include "podwire.fullname" .) }}
+  {{- $_ := set $own "watcher" (merge (dict "args" (list "watcher") "runs" (list "watcher") "lease" $lease) .Values.watcher) }}
   {{- range $name, $values := $consumers }}
     {{- $_ := set $own $name (merge (dict "args" (list "consumer" $name) "runs" (list $name)) $values) }}
   {{- end }}
@@ -24,22 +27,27 @@ over them, and also:
   {{- end }}
 {{- else }}
   {{- $args := list "up" "--output=json" }}
-  {{- range list "writeback" "webhook" }}
+  {{- range list "writeback" "webhook" "launcher" "admission" }}
     {{- if hasKey $consumers . }}{{ $args = append $args (printf "--with=%s" .) }}{{ end }}
   {{- end }}
   {{- $runs := prepend (keys $consumers | sortAlpha) "watcher" }}
   {{- $_ := set $own "embedded" (merge (dict "args" $args "runs" $runs "replicas" 1) .Values.embedded) }}
 {{- end }}
 
-{{- $shared := pick .Values "resources" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "podAnnotations" "podLabels" "extraEnv" "extraVolumes" "extraVolumeMounts" "serviceAccount" "kafka" }}
 {{- $roles := dict }}
 {{- range $name, $values := $own }}
-  {{- $role := mergeOverwrite (deepCopy $shared) (deepCopy $values) }}
-  {{- $usual := $role.serviceAccount.create | ternary (printf "%s-%s" (include "podwire.fullname" $) $name) "default" }}
-  {{- $_ := set $role "account" ($role.serviceAccount.name | default $usual) }}
-  {{- $_ := set $roles $name $role }}
+  {{- $_ := set $roles $name (include "podwire.role" (list $ $name $values) | fromYaml) }}
 {{- end }}
 {{- toYaml $roles }}
+{{- end }}
+
+{{/* Takes the root, the role's name, and its own values. */}}
+{{- define "podwire.role" -}}
+{{- $ := first . }}
+{{- $shared := pick $.Values "resources" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "podAnnotations" "podLabels" "extraEnv" "extraVolumes" "extraVolumeMounts" "serviceAccount" "kafka" }}
+{{- $role := mergeOverwrite (deepCopy $shared) (deepCopy (last .)) }}
+{{- $usual := $role.serviceAccount.create | ternary (printf "%s-%s" (include "podwire.fullname" $) (index . 1)) "default" }}
+{{- set $role "account" ($role.serviceAccount.name | default $usual) | toYaml }}
 {{- end }}
 
 {{/* Not empty if the page listens beyond its pod. */}}

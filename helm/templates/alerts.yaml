@@ -18,6 +18,30 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: No watcher reports, so no status changes. Read its pod's log.
+        - alert: PodwireNoLeader
+          expr: max by (namespace, job) (podwire_watcher_leader{ {{- $ours -}} }) < 1
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: Watchers run, but none holds the Lease, so no status changes. Read their logs.
+        {{- if and $.Values.kafka.brokers (gt (int $.Values.watcher.replicas) 1) }}
+        - alert: PodwireNoStandby
+          expr: count by (namespace, job) (podwire_watcher_leader{ {{- $ours -}} }) < 2
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: No watcher stands by to take over. See why its pod does not run.
+        {{- end }}
+        {{- range $name := list "launcher" "admission" }}
+        {{- if (get $.Values.consumers $name).enabled }}
+        - alert: Podwire{{ title $name }}Absent
+          expr: absent(podwire_consumer_lag_records{ {{- $ours -}} ,consumer={{ quote $name }}})
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No {{ $name }} consumer reports, so PodRuns stand still and keep their finalizers. Read its pod's log.
+        {{- end }}
+        {{- end }}
         - alert: PodwireRoleDown
           expr: up{ {{- $ours -}} } == 0
           for: 10m

@@ -7,8 +7,8 @@ metadata:
     app.kubernetes.io/component: {{ $name }}
 spec:
   replicas: {{ $role.replicas }}
-  {{- if has "watcher" $role.runs }}
-  # A second watcher would fence the first.
+  {{- if $role.persistence }}
+  # One pod at a time can have the bus.
   strategy: {type: Recreate}
   {{- end }}
   selector:
@@ -17,29 +17,23 @@ spec:
       app.kubernetes.io/component: {{ $name }}
   template:
     metadata:
-      labels:
-        {{- $labels := include "podwire.labels" $ | fromYaml }}
-        {{- merge (dict "app.kubernetes.io/component" $name) $labels ($role.podLabels | default dict) | toYaml | nindent 8 }}
-      annotations:
-        checksum/settings: {{ toYaml $.Values.settings | sha256sum | quote }}
-        {{- with $role.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- include "podwire.podMetadata" (list $ $name $role) | nindent 6 }}
     spec:
       serviceAccountName: {{ quote $role.account }}
       automountServiceAccountToken: {{ include "podwire.rights" (list $ $role) | empty | not }}
-      # A Service's variables, such as PODWIRE_WEB_PORT, would look like settings.
-      enableServiceLinks: false
-      securityContext:
-        {{- toYaml $.Values.podSecurityContext | nindent 8 }}
-      {{- with $.Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $field, $value := pick $role "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
-      {{- if $value }}
-      {{- dict $field $value | toYaml | nindent 6 }}
-      {{- end }}
+      {{- include "podwire.podSpec" (list $ $role) | nindent 6 }}
+      {{- if and (gt (int $role.replicas) 1) (not $role.affinity) (not $role.topologySpreadConstraints) }}
+      # A replica on the same node is no help when that node is lost.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "podwire.selector" $ | nindent 20 }}
+                    app.kubernetes.io/component: {{ $name }}
       {{- end }}
       containers:
         {{- if $role.runs }}

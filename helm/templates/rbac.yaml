@@ -1,21 +1,34 @@
-{{- $watched := dig "watcher" "namespaces" list .Values.settings }}
-{{- $ofOwners := dig "watcher" "owner_namespaces" list .Values.settings | default list }}
+{{- if .Values.rbac.create }}
 {{- range $name, $role := include "podwire.roles" . | fromYaml }}
-  {{- $rights := include "podwire.rights" (list $ $role) | fromYaml }}
-  {{- if and $.Values.rbac.create $rights }}
-    {{- $grant := dict "root" $ "name" $name "account" $role.account }}
-    {{- $owners := $rights.owners | default list }}
-    {{- if $watched }}
-      {{- range $namespace := concat $watched $ofOwners | uniq }}
-        {{- with has $namespace $watched | ternary (concat $rights.pods $owners) $owners }}
-          {{- include "podwire.grant" (merge (dict "namespace" $namespace "rules" .) $grant) }}
-        {{- end }}
-      {{- end }}
-      {{- if $.Values.rbac.clusterReads }}
-        {{- include "podwire.grant" (merge (dict "rules" $rights.cluster) $grant) }}
-      {{- end }}
-    {{- else }}
-      {{- include "podwire.grant" (merge (dict "rules" (concat $rights.pods $owners $rights.cluster)) $grant) }}
-    {{- end }}
-  {{- end }}
+  {{- include "podwire.grant" (dict "root" $ "name" $name "account" $role.account "rights" (include "podwire.rights" (list $ $role))) }}
+{{- end }}
+
+{{- with .Values.rbac.kueue }}
+{{- if and $.Values.consumers.admission.enabled .serviceAccount }}
+  {{- $rule := dict "apiGroups" (list "podwire.dev") "resources" (list "podruns") "verbs" (list "get" "list" "watch") }}
+  {{- $rights := dict "in" (list "*") "rules" (list $rule) | list | toYaml }}
+  {{- include "podwire.grant" (dict "root" $ "name" "kueue" "account" .serviceAccount "home" .namespace "rights" $rights) }}
+{{- end }}
+{{- end }}
+
+{{- if and .Values.consumers.launcher.enabled .Values.rbac.userRoles }}
+{{- $verbs := dict "view" "get, list, watch" }}
+{{- /* With no policy to check authors, whoever may write a PodRun has the launcher's rights. */}}
+{{- if not (dig "launcher" "trust_authors" false .Values.settings) }}
+  {{- $_ := set $verbs "edit" "get, list, watch, create, update, patch, delete, deletecollection" }}
+{{- end }}
+{{- range $builtIn, $verbs := $verbs }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "podwire.sharedName" (list $ $builtIn) | quote }}
+  labels:
+    {{- include "podwire.labels" $ | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $builtIn }}: "true"
+rules:
+  # Never podruns/status: an admission is written there.
+  - {apiGroups: [podwire.dev], resources: [podruns], verbs: [{{ $verbs }}]}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -3,6 +3,10 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "podwire.metadata" (list . "settings") | nindent 2 }}
+  {{- if .Values.consumers.launcher.enabled }}
+  # Tells the next upgrade that there may be finalizers to take off.
+  annotations: {podwire.dev/launcher: "true"}
+  {{- end }}
 data:
   settings.yaml: |
     {{- toYaml .Values.settings | nindent 4 }}

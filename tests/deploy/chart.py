@@ -14,13 +14,15 @@ from tests.servers import conda
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm"
 KAFKA = {"brokers": "kafka:9092"}
+LAUNCHING = {"launcher": {"enabled": True}, "admission": {"enabled": True}}
 EVERYTHING = {
     "kafka": KAFKA,
+    "watcher": {"replicas": 2},
     "settings": {
         "cleanup": {"delete": True},
         "webhooks": [{"name": "ci", "url": "https://ci.example.com/hook"}],
     },
-    "consumers": {"writeback": {"enabled": True}, "webhook": {"secret": "hooks"}},
+    "consumers": {"writeback": {"enabled": True}, "webhook": {"secret": "hooks"}, **LAUNCHING},
     "web": {"token": {"secret": "page"}},
     "metrics": {name: {"enabled": True} for name in ("serviceMonitor", "alerts", "dashboard")},
     "networkPolicy": {
@@ -29,18 +31,19 @@ EVERYTHING = {
         "egress": [{"ports": [{"port": 9092}]}],
     },
 }
+EMBEDDED = {**EVERYTHING, "kafka": {}, "watcher": {}}
 
 
 class Refused(Exception):
     pass
 
 
-def helm(*arguments, values):
+def helm(*arguments, values=None):
     program = conda.environment("helm-4", ["kubernetes-helm 4.*"]) / "bin" / "helm"
     with tempfile.TemporaryDirectory() as home:  # Keeps out the developer's cluster and plugins.
         file = Path(home, "values.json")
         file.write_text(json.dumps(values))
-        command = [program, *map(str, arguments), "--values", file]
+        command = [program, *map(str, arguments), *(["--values", file] if values else [])]
         done = subprocess.run(command, env={"HOME": home}, capture_output=True, text=True)
     if done.returncode:
         raise Refused(done.stdout + done.stderr)

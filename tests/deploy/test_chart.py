@@ -9,9 +9,8 @@ from podwire.bus import properties
 from podwire.consumers import registry
 from podwire.monitoring import metrics
 from podwire.settings.model import Settings
-from tests.deploy.chart import CHART, EVERYTHING, KAFKA, ROOT, Refused, Release, helm
+from tests.deploy.chart import CHART, EMBEDDED, EVERYTHING, KAFKA, ROOT, Refused, Release, helm
 
-EMBEDDED = {**EVERYTHING, "kafka": {}}
 SCRAM = {"mechanism": "SCRAM-SHA-512", "username": "podwire", "password": {"secret": "user"}}
 
 
@@ -49,10 +48,18 @@ def test_with_no_kafka_it_is_one_pod_whose_containers_share_a_volume():
         assert {"name": volume["name"], "mountPath": data_dir} in container["volumeMounts"]
 
 
-@pytest.mark.parametrize(("values", "role"), [({}, "embedded"), ({"kafka": KAFKA}, "watcher")])
-def test_two_watchers_never_run_at_once(values, role):
-    deployment = Release(**values).deployments[role]
+def test_two_embedded_pods_never_run_at_once():
+    deployment = Release().deployments["embedded"]
     assert (deployment["replicas"], deployment["strategy"]) == (1, {"type": "Recreate"})
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_watchers_share_a_lease_and_several_prefer_different_nodes(replicas):
+    release = Release(kafka=KAFKA, watcher={"replicas": replicas})
+    election = release.settings("watcher").election
+    assert (election.namespace, election.name) == ("home", "podwire-watcher")
+    assert release.deployments["watcher"]["replicas"] == replicas
+    assert ("affinity" in release.pod("watcher")) == (replicas > 1)
 
 
 @pytest.mark.parametrize("values", [EVERYTHING, EMBEDDED])
@@ -169,7 +176,8 @@ def test_alerts_and_the_dashboard_ask_only_for_metrics_that_exist():
     ("values", "complaint"),
     [
         ({"kafka": {"broker": "kafka:9092"}}, "'broker' not allowed"),
-        ({"watcher": {"replicas": 2}}, "'replicas' not allowed"),
+        ({"watcher": {"replicas": 2}}, "exactly one watcher"),
+        ({"settings": {"election": {"namespace": "home"}}}, "set watcher.replicas"),
         ({"settings": {"wacher": {}}}, "wacher"),
         ({"settings": {"watcher": {"namespaces": "a,b"}}}, "want array"),
         ({"settings": {"bus": {"brokers": "kafka:9092"}}}, "set kafka.brokers"),

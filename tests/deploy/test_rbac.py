@@ -3,9 +3,13 @@
 import pytest
 
 from podwire.watcher import watches
-from tests.deploy.chart import EVERYTHING, KAFKA, Release
+from tests.deploy.chart import EMBEDDED, EVERYTHING, KAFKA, LAUNCHING, Release
 
 IDENTITY = ("*", "namespaces kube-system", "get")
+LEASE = {
+    ("home", "leases.coordination.k8s.io", "create"),
+    *(("home", "leases.coordination.k8s.io podwire-watcher", verb) for verb in ("get", "update")),
+}
 OWN_ENGINE = {
     "name": "render",
     "selector": "render.example.com/shot",
@@ -19,7 +23,7 @@ LISTED = {"namespaces": ["a", "b"], "owner_namespaces": ["b", "meta"]}
 
 
 def used_by_the_watcher(settings):
-    used = {IDENTITY}
+    used = {IDENTITY, *LEASE}
     for watch in watches.plan(settings):
         is_read_afresh = watch.owner or watch.resource.plural == "pods"
         verbs = ["list", "watch", *(["get"] if is_read_afresh else [])]
@@ -49,7 +53,10 @@ def test_owner_kinds_can_be_narrowed():
 
 @pytest.mark.parametrize(
     ("values", "expected"),
-    [({"kafka": KAFKA}, {"watcher"}), (EVERYTHING, {"watcher", "cleanup", "writeback"})],
+    [
+        ({"kafka": KAFKA}, {"watcher"}),
+        (EVERYTHING, {"watcher", "cleanup", "writeback", *LAUNCHING}),
+    ],
 )
 def test_only_roles_that_call_the_api_have_rights_and_a_token(values, expected):
     release = Release(**values)
@@ -61,7 +68,7 @@ def test_only_roles_that_call_the_api_have_rights_and_a_token(values, expected):
 def test_cleanup_may_delete_pods_and_read_their_owners():
     release = Release(kafka=KAFKA, settings={"cleanup": {"delete": True}, "engines": [OWN_ENGINE]})
     plan = watches.plan(release.settings("cleanup"))
-    owners = [watch.resource for watch in plan if watch.owner and watch.owner.scope != "outputs"]
+    owners = [w.resource for w in plan if w.owner and w.owner.scope not in ("outputs", "queue")]
     reads = {("*", str(resource), "get") for resource in ("pods", *owners)}
     assert release.rights("cleanup") == reads | {("*", "pods", "delete"), IDENTITY}
 
@@ -81,9 +88,9 @@ def test_writeback_may_patch_workflow_runs_where_owners_are():
 
 
 def test_the_embedded_pod_has_the_rights_of_the_roles_that_it_runs():
-    apart, together = Release(**EVERYTHING), Release(**{**EVERYTHING, "kafka": {}})
-    assert together.rights("embedded") == set().union(*map(apart.rights, apart.deployments))
-    assert Release().rights("embedded") == apart.rights("watcher")
+    apart, together = Release(**EVERYTHING), Release(**EMBEDDED)
+    assert together.rights("embedded") | LEASE == set().union(*map(apart.rights, apart.deployments))
+    assert Release().rights("embedded") == apart.rights("watcher") - LEASE
 
 
 def test_a_site_can_bring_its_own_accounts_and_roles():

@@ -86,6 +86,7 @@ def doctor(invocation: Invocation, names: tuple[str, ...], output: str) -> int:
     """Check the cluster, RBAC, broker, ACLs and topics, and say how to fix each.
 
     It checks whether your credentials would do for each ROLE: watcher, reader or a consumer.
+    The launcher, admission and writeback are checked only if you name them.
     """
     from podwire.site import bus_checks, cluster_checks, needs
 

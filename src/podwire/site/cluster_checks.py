@@ -14,10 +14,10 @@ from podwire.kube import objects, resources
 from podwire.kube.api import Api, ApiError
 from podwire.kube.resources import Resource
 from podwire.settings.model import Settings
-from podwire.site import findings, needs, rights
+from podwire.site import findings, needs, podrun_checks, rights
 from podwire.site.findings import Finding
 from podwire.site.rights import Right
-from podwire.watcher import informer, watches
+from podwire.watcher import informer, watches, workloads
 
 _REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 _MOST_PAGES = 20
@@ -35,6 +35,10 @@ def check(settings: Settings, roles: Sequence[str]) -> Iterator[Finding]:
         is_served = functools.cache(functools.partial(_is_served, api))
         for role, needed in wanted.items():
             yield from _rbac(api, role, needed, is_served)
+        if "launcher" in roles:
+            yield from podrun_checks.launcher(api, settings, has_crd=is_served(resources.POD_RUNS))
+        if "admission" in roles:
+            yield podrun_checks.kueue(api)
         if needs.WATCHER in roles:
             yield from _engines(api, settings)
     except PodwireError as error:
@@ -49,7 +53,7 @@ def _rbac(
         if is_served(right.resource):
             if refused := [verb for verb in right.verbs if not _may(api, verb, right)]:
                 found.append(_refusal(role, right, refused))
-        elif not right.without:
+        elif not right.without and _group(right.resource) not in podrun_checks.GROUPS:
             message = f"{role} needs {right.resource}, which the cluster lacks"
             found.append(Finding("rbac", "problem", message, f"install it, or do not run {role}"))
     yield from dict.fromkeys(found) or [Finding("rbac", "ok", f"{role} has the rights it needs")]
@@ -59,22 +63,29 @@ def _refusal(role: str, right: Right, verbs: list[str]) -> Finding:
     what = f"{right.resource}/{right.name}" if right.name else str(right.resource)
     where = f"in {right.namespace}" if right.namespace else "across the cluster"
     message = f"{role} may not {', '.join(verbs)} {what} {where}"
-    group = right.resource.api_version.rpartition("/")[0]
+    group = _group(right.resource)
     names = f", resourceNames: [{right.name}]" if right.name else ""
     rule = f'apiGroups: ["{group}"], resources: [{right.resource.plural}]{names}'
     holder = f"a Role in {right.namespace}" if right.namespace else "a ClusterRole"
     fix = f"bind this user to {holder} with the rule {{{rule}, verbs: [{', '.join(verbs)}]}}"
     if right.without:
         return Finding("rbac", "warning", f"{message}, so {right.without}", fix)
-    narrower = "" if right.namespace else ", or keep to some namespaces with -n"
+    is_avoidable = right.resource == resources.PODS and not right.namespace
+    narrower = ", or keep to some namespaces with -n" if is_avoidable else ""
     return Finding("rbac", "problem", message, fix + narrower)
 
 
+def _group(resource: Resource) -> str:
+    return resource.api_version.rpartition("/")[0]
+
+
 def _may(api: Api, verb: str, right: Right) -> bool:
+    plural, _, subresource = right.resource.plural.partition("/")
     attributes = {
         "verb": verb,
-        "group": right.resource.api_version.rpartition("/")[0],
-        "resource": right.resource.plural,
+        "group": _group(right.resource),
+        "resource": plural,
+        "subresource": subresource,
         # The API server counts a namespace as being inside itself.
         "namespace": right.name if right.resource == resources.NAMESPACES else right.namespace,
         "name": right.name,
@@ -84,6 +95,13 @@ def _may(api: Api, verb: str, right: Right) -> bool:
 
 
 def _is_served(api: Api, resource: Resource) -> bool:
+    is_kueues = resource.api_version in workloads.VERSIONS
+    versions = workloads.VERSIONS if is_kueues else (resource.api_version,)
+    plural = resource.plural.partition("/")[0]
+    return any(_is_listed(api, Resource(version, plural)) for version in versions)
+
+
+def _is_listed(api: Api, resource: Resource) -> bool:
     try:
         listed = _ask(api, "GET", resource.path().rpartition("/")[0])
     except ApiError as error:
