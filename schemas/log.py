@@ -235,8 +235,8 @@ class Owner(_Part):
     """Its verdict; empty while it has none."""
     intent: Intent = ""
     """Why it would stop its pods."""
-    queued: bool = False
-    """It says itself that it waits in a queue."""
+    waiting: bool = False
+    """It holds pods back for its reason; with the intent `suspend`, it is in a queue."""
     since: int = 0
     """When that verdict or intent began, if it says."""
     resumed_at: int = 0

@@ -34,3 +34,10 @@ def preempted(owner, at):
 
 def readmitted(owner, at):
     return admitted(owner, at, b.condition("Evicted", "False", "QuotaReserved", at=at))
+
+
+def history():
+    """A Job that waits for 20 s, runs, and at 50 s is preempted."""
+    held = b.job("train", spec={"suspend": True})
+    seen = [(held, 1), (waiting(held), 1), (admitted(held, 20), 20), (b.job("train"), 20)]
+    return [b.event(*each) for each in (*seen, (preempted(held, 50), 50), (held, 60))]

@@ -3,22 +3,40 @@
 State is JSON, in which one character can take six bytes, so that is the size that counts.
 """
 
+import hashlib
+
 import msgspec
 
 from podwire.schemas import log
 from podwire.watcher.allow_list import capped
 
 # A record that packs into less than this fits, whatever it holds.
-SURELY_FITS = 32 << 10
-MAX_JSON = 384 << 10
+_SURELY_FITS = 32 << 10
+_MAX_JSON = 384 << 10
 
 _SHORTEST = 16
+_pack = msgspec.msgpack.Encoder().encode
 
 
-def fit(record: log.Pod | log.Owner) -> None:
+def fitted_digest(record: log.Pod | log.Owner) -> int:
+    """Packing it for the digest also gives its size, so a small record costs nothing more."""
+    if len(packed := _pack(record)) > _SURELY_FITS:
+        _fit(record)
+    return _hashed(packed)
+
+
+def digest(value: object) -> int:
+    return _hashed(_pack(value))
+
+
+def _hashed(packed: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(packed, digest_size=7).digest())
+
+
+def _fit(record: log.Pod | log.Owner) -> None:
     """The longest texts are cut first."""
-    limit = MAX_JSON
-    while len(msgspec.json.encode(record)) > MAX_JSON and limit >= _SHORTEST:
+    limit = _MAX_JSON
+    while len(msgspec.json.encode(record)) > _MAX_JSON and limit >= _SHORTEST:
         limit //= 2
         if isinstance(record, log.Pod):
             _cut_pod(record, limit)
@@ -36,7 +54,8 @@ def _cut_pod(pod: log.Pod, limit: int) -> None:
     )
     for container in pod.containers:
         container.image = capped(container.image, limit)
-        for part in filter(None, (container, container.last_exit)):
+        parts: list[log.Container | log.Exit | None] = [container, container.last_exit]
+        for part in filter(None, parts):
             part.message = capped(part.message, limit)
             part.reason = capped(part.reason, max(limit, 32))
         if limit < 2 * _SHORTEST:

@@ -42,7 +42,7 @@ def project(
     if matches:
         state, condition = matches[0]
         implied: log.Intent = "stop" if state.phase == "Cancelled" else "over"
-        projected.phase, projected.queued = state.phase, state.queued
+        projected.phase, projected.waiting = state.phase, state.waiting
         projected.intent = state.intent or (implied if state.phase else "")
         projected.reason = text_of(owner.at(kind.reason) or condition.get("reason"))
         if projected.intent == "deadline":

@@ -70,6 +70,16 @@ def project(
     return record
 
 
+def warning(event: objects.Event, pod_uid: str) -> log.PodWarning:
+    first = event.first_timestamp or event.event_time or event.metadata.creation_timestamp
+    return log.PodWarning(
+        pod_uid=pod_uid,
+        reason=capped(event.reason, _MAX_WORD),
+        message=capped(event.message, MAX_MESSAGE),
+        first_at=max(instant(first), 0),
+    )
+
+
 def _place(projected: log.Pod, pod: objects.Pod, profile: Profile, owners: claims.Claims) -> None:
     owner = owners.direct_owner(profile, pod.metadata)
     projected.profile = profile.name

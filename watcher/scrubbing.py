@@ -75,8 +75,8 @@ class Scrubber:
         if kind.outputs:
             self._outputs_of(owner, kind.outputs)
 
-    def warning(self, message: str) -> str:
-        return self._redactor.message(message)
+    def event(self, event: objects.Event) -> None:
+        event.message, event.note = self._redactor.message(event.message or event.note), ""
 
     def _outputs_of(self, owner: objects.Owner, path: str) -> None:
         try:
@@ -94,7 +94,7 @@ class Scrubber:
         raw = b",".join([_PART % (c.env, c.command, c.args) for c in containers])
         # Outputs are common, and most pods' env need not be decoded for them.
         if not _may_name_a_secret(raw):
-            outputs = [found for text in texts if (found := self._outputs(text, ()))]
+            outputs = [cleaned for text in texts if (cleaned := self._outputs(text, ()))]
             if len(outputs) == len(texts):
                 return outputs
         values = _of_containers(raw) if len(raw) < _MAX_CACHED else _of_containers.__wrapped__(raw)

@@ -4,7 +4,6 @@ It does no I/O and reads no clock, so a live watch and a recording take the same
 """
 
 import collections
-import hashlib
 from collections.abc import Iterator
 from typing import Literal
 
@@ -28,7 +27,6 @@ Unclaimed = Literal["ignored", "bare-pods-are-runs", "all-are-runs"]
 
 _MAX_WARNINGS_FOR_A_POD = 16
 _NO_FACTS = nodes.NodeFacts()
-_pack = msgspec.msgpack.Encoder().encode
 
 
 class Translator:
@@ -65,7 +63,7 @@ class Translator:
         profile = self.claims.by_name.get(known.profile)
         self._scrubber.pod(pod)
         record = pod_projection.project(pod, profile, self.claims, self._labels, self._annotations)
-        digest = _fitted_digest(record.pod)
+        digest = fitting.fitted_digest(record.pod)
         if digest == known.digest and not gone:
             return []
         known.digest = digest
@@ -120,17 +118,9 @@ class Translator:
         about = event.involved_object or event.regarding
         if event.type != "Warning" or not about or not about.uid or about.kind not in ("Pod", ""):
             return []
-        first = event.first_timestamp or event.event_time or event.metadata.creation_timestamp
-        warning = log.PodWarning(
-            self.now,
-            self.watcher,
-            about.uid,
-            allow_list.capped(event.reason, 256),
-            allow_list.capped(
-                self._scrubber.warning(event.message or event.note), pod_projection.MAX_MESSAGE
-            ),
-            max(objects.instant(first), 0),
-        )
+        self._scrubber.event(event)
+        warning = pod_projection.warning(event, about.uid)
+        warning.time, warning.watcher = self.now, self.watcher
         namespace = event.metadata.namespace
         if known := self.known.pods.get(about.uid):
             return list(self._unless_repeated(namespace, warning, known))
@@ -172,7 +162,7 @@ class Translator:
         entry_id = f"{meta.namespace}/{projected.id}"
         known = self.known.owners.get(entry_id)
         entry = KnownOwner(key, projected.profile, meta.uid, meta.resource_version)
-        entry.digest, entry.stopping = _fitted_digest(projected), bool(projected.intent)
+        entry.digest, entry.stopping = fitting.fitted_digest(projected), bool(projected.intent)
         if known and known.digest == entry.digest and not deleted:
             known.resource_version = meta.resource_version
             return []
@@ -251,20 +241,9 @@ class Translator:
     ) -> Iterator[Keyed]:
         if namespace != known.namespace and not self._replayed:
             return  # An Event can give any UID, whichever namespace it is made in.
-        digest = _digest(_pack((warning.reason, warning.message)))
+        digest = fitting.digest((warning.reason, warning.message))
         if digest not in known.warnings:
             known.warnings = (*known.warnings, digest)[-_MAX_WARNINGS_FOR_A_POD:]
             self.known.pods.put(warning.pod_uid, known)
             warning.time = self.now
             yield known.key, warning
-
-
-def _fitted_digest(record: log.Pod | log.Owner) -> int:
-    """Packing it for the digest also gives its size."""
-    if len(packed := _pack(record)) > fitting.SURELY_FITS:
-        fitting.fit(record)
-    return _digest(packed)
-
-
-def _digest(packed: bytes) -> int:
-    return int.from_bytes(hashlib.blake2b(packed, digest_size=7).digest())

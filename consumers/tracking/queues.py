@@ -4,13 +4,12 @@ from podwire import times
 from podwire.consumers.tracking.state import Queued, Run, State
 from podwire.schemas import log, status
 
-HELD = ("Suspended", "Queued")
-
 
 def held_by(owner: log.Owner) -> tuple[str, str]:
     """The reason and message of a run that its owner holds back."""
-    if owner.queued:
-        return "Queued", owner.message or f"{owner.id} is queued"
+    if owner.waiting:
+        reason = "Queued" if owner.intent == "suspend" else owner.reason or "Waiting"
+        return reason, owner.message or f"{owner.id} is waiting"
     return ("Suspended", f"{owner.id} is suspended") if owner.intent == "suspend" else ("", "")
 
 
@@ -55,7 +54,7 @@ def report(run: Run, now: int) -> status.Queue | None:
 
 def hold_up(run: Run) -> tuple[str, str]:
     """The run's reason and message. Kueue holds work back by suspending it, so it says more."""
-    if not run.queue or not run.waits or run.ended_by or run.reason not in ("", *HELD):
+    if not run.queue or not run.waits or run.ended_by or (run.reason and not run.held):
         return run.reason, run.message
     shown = run.queue.shown
     preempted = shown.eviction == "Preempted"

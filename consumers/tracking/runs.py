@@ -66,7 +66,7 @@ class Runs:
             run.boundary = max(
                 run.boundary, ended_at if ended_at > 0 else context.now // 1000 * 1000
             )
-        if run.reason not in queues.HELD:
+        if not run.held:
             if after.phase == "Stuck" and after.failure:
                 run.reason, run.message = after.failure.code, f"{pod.name}: {after.message}"
             elif not run.count("Stuck"):
@@ -92,9 +92,9 @@ class Runs:
         run.owner, run.owner_uid = owner, said.uid or run.owner_uid
         run.labels = run.labels | self._context.chosen_labels(said.labels)
         held = queues.held_by(said)
-        changed = (held[0] or run.reason in queues.HELD) and held != (run.reason, run.message)
+        changed = (held[0] or run.held) and held != (run.reason, run.message)
         if changed and not run.ended_by:
-            run.reason, run.message = held
+            (run.reason, run.message), run.held = held, bool(held[0])
         self.review(run, changed=bool(changed))
         return starts_at
 

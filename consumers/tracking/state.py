@@ -155,6 +155,7 @@ class Run(Timed, kw_only=True):
     overdeclared: bool = False  # It has more stages than can be followed.
     changed_at: int = 0  # Watched time of the latest change of a pod's phase.
     boundary: int = 0  # A pod created from then on is new, and not one that a relist found.
+    held: bool = False  # Its reason is its owner's.
     queue: Queued | None = None
 
     @property
@@ -275,9 +276,9 @@ class State(Store):
                 self.attempts_of_owner.add(entry_id(attempt.key, owner), name)
         for name, slot in self.slots.items():
             self.slots_of_run.add(slot.key, name)
-        for name, owner in self.owners.items():
-            if owner.waits:
-                self.waiting_workloads.add(owner.key, name)
+        for name, workload in self.owners.items():
+            if workload.waits:
+                self.waiting_workloads.add(workload.key, name)
         for key, run in self.runs.items():
             if run.unpublished:
                 self.unpublished_runs.add(run.watcher, key)

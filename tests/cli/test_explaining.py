@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from tests import builders as b
+from tests import kueue
 from tests.cli import histories
 
 
@@ -126,3 +127,21 @@ def test_a_pod_outside_the_chosen_engine_is_not_found(podwire, demo_bus):
 def test_a_file_that_is_cut_off_is_still_explained(podwire, save):
     result = podwire("explain", "--from", save("r.jsonl", *histories.run("a", 1), '{"ty'))
     assert "cut off" in result.refusal and "NonZeroExit" in result.out
+
+
+def test_a_preempted_run_gives_its_queue_kueues_reason_and_its_time_queued(podwire, save):
+    save("r.jsonl", *kueue.history())
+    explained = podwire("explain", "train", "--from", "r.jsonl").out
+    assert f"queue team-a since 2026-03-01T12:00:50Z: {kueue.PREEMPTED}" in explained
+    assert "Time in the queue team-a: 30s." in explained
+    assert "  Kueue to admit it from the queue team-a" in explained
+    assert "Preempted: in team-a since 2026-03-01T12:00:50Z (and for 20s earlier)" in (
+        podwire("replay", "r.jsonl").out
+    )
+
+
+def test_an_error_loses_a_password_and_what_the_settings_redact(podwire, tmp_path):
+    (tmp_path / "s.yaml").write_text("security: {redact: ['k-\\d+']}")
+    missing, settings = "https://me:pw@host/k-42", str(tmp_path / "s.yaml")
+    said = podwire("explain", "a", "--from", missing, "--config", settings).err
+    assert "https://me:[redacted]@host/[redacted]" in said

@@ -102,6 +102,14 @@ def test_a_pod_run_that_waits_without_a_workload_says_why():
     assert story.see(run(phase="Pending"), 2).wait(9).run().reason == ""
 
 
+def test_a_pod_run_whose_pods_are_refused_says_so_while_that_lasts():
+    said = {"reason": "ExceededQuota", "message": "exceeded quota: compute"}
+    story = Story().see(run(), 1).see(run(b.condition("Waiting"), **said), 2).see(pod(), 3).wait(9)
+    assert (story.run().reason, story.run().message) == tuple(said.values())
+    assert outcome(story.see(deleted(pod(), 10), 10).stage()) == ("Failed", "PodDeleted")
+    assert story.see(run(), 11).wait(20).run().reason == ""
+
+
 def owner_records(story):
     return [record for _, record in story.log if isinstance(record, log.OwnerChange)]
 

@@ -4,6 +4,7 @@ With FUZZ_EXAMPLES=20000 the same tests run for longer, on new inputs each time.
 """
 
 import copy
+import itertools
 import os
 
 from hypothesis import HealthCheck, settings
@@ -49,7 +50,7 @@ def damaged(draw, sound):
 @st.composite
 def in_pieces(draw, data):
     cuts = sorted(draw(st.sets(st.integers(0, len(data)), max_size=8)) | {0, len(data)})
-    return [data[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [data[start:end] for start, end in itertools.pairwise(cuts)]
 
 
 @st.composite

@@ -141,3 +141,13 @@ def test_the_hash_follows_the_rules_and_not_the_connection(load):
     defaults = loading.load().rules_hash()
     assert load("bus: {prefix: a.}").rules_hash() == defaults
     assert load("rules: {crash_loop_restarts: 9}").rules_hash() != defaults
+
+
+def test_a_variable_can_give_namespace_pairs_and_a_pattern_that_holds_a_comma():
+    environment = {
+        "PODWIRE_SECURITY_NAMESPACE_PAIRS": "[{pods: a, owners: b}]",
+        "PODWIRE_SECURITY_REDACT": "k{2,3}",
+    }
+    security = loading.load(environment=environment).security
+    assert [pair.owners for pair in security.namespace_pairs] == ["b"]
+    assert [pattern.text for pattern in security.redact] == ["k{2,3}"]

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests import kueue
 from tests.web import recordings
 from tests.web.served import Served
 
@@ -158,3 +159,12 @@ def test_with_a_token_it_follows_the_bus_and_says_when_it_cannot(page, site, tmp
     assert web.process.stop() == 0
     expect(page.locator(".notices")).to_contain_text("does not answer")
     expect(page.locator(".why")).to_contain_text("Pod pod-1 failed")
+
+
+def test_a_run_that_waits_for_kueue_says_where_why_and_for_how_long(page, site, tmp_path):
+    served = Served(site, "--from", recordings.save(tmp_path / "queued.jsonl", kueue.history()))
+    page.goto(served.url)
+    expect(page.locator("td.cause")).to_have_text("Preempted in team-a, 30s")
+    names(page).click()
+    expect(page.locator("p.about")).to_contain_text("queued 30s")
+    expect(page.locator("p.notice.info")).to_contain_text(kueue.PREEMPTED)

@@ -142,7 +142,9 @@ def _run_reason(run: status.WorkflowStatus) -> str:
     elif run.queue and run.queue.waiting_since:
         queue, since = run.queue, times.format_second(run.queue.waiting_since)
         before = round(queue.queued_seconds - (run.time - run.queue.waiting_since).total_seconds())
-        earlier = f", after {times.format_duration(before * times.SECOND)} before" * (before > 0)
+        earlier = f" (and for {times.format_duration(before * times.SECOND)} earlier)" * (
+            before > 0
+        )
         wait = f"{run.reason}: in {queue.name} since {since}{earlier}"
         reason = wording.cause(wait, queue.message or queue.reason)
     else:

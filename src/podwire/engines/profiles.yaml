@@ -29,8 +29,9 @@
         - {condition: Ending, intent: over}
         - {when: {spec.cancel: [true]}, intent: stop}
         - {when: {spec.suspend: [true]}, intent: suspend}
-        - {when: {status.phase: [Queued]}, intent: suspend, queued: true}
+        - {when: {status.phase: [Queued]}, intent: suspend, waiting: true}
         - {condition: Suspended, intent: suspend}
+        - {condition: Waiting, waiting: true}
 
 - name: podwire
   selector: podwire.dev/run

@@ -7,7 +7,6 @@ the watcher cheap. An object that does not fit is decoded again without its odd 
 import contextlib
 import functools
 import json
-import re
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -15,12 +14,10 @@ import orjson
 from msgspec import inspect as types
 
 from podwire import times
+from podwire.kube import repair
 
 T = TypeVar("T")
 
-MAX_DEPTH = 200
-
-_STRING_OR_BRACKET = re.compile(rb'(?s)"(?:[^"\\]++|\\.)*+"?|(?P<opens>[\[{])|(?P<closes>[\]}])')
 _NO_JSON = msgspec.Raw(b"null")
 _MISFITS = (msgspec.MsgspecError, RecursionError, TypeError, UnicodeError)
 
@@ -200,23 +197,8 @@ def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
     try:
         decoded: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
     except _MISFITS:
-        return from_plain(loads(_shallow(bytes(data))), kind)
+        return from_plain(loads(repair.shallow(bytes(data))), kind)
     return decoded
-
-
-def _shallow(data: bytes) -> bytes:
-    """With null for what is nested too deeply, so that one object cannot spoil a whole list."""
-    parts, depth, position = [], 0, 0
-    for token in _STRING_OR_BRACKET.finditer(data):
-        if token.lastgroup == "opens":
-            depth += 1
-            if depth == MAX_DEPTH + 1:
-                parts += [data[position : token.start()], b"null"]
-        elif token.lastgroup == "closes":
-            if depth == MAX_DEPTH + 1:
-                position = token.end()
-            depth -= 1
-    return b"".join([*parts, data[position:]]) if depth == 0 else data
 
 
 def env_of(container: Container) -> list[EnvVar]:
@@ -243,7 +225,7 @@ def from_plain(value: Any, kind: type[T]) -> T:
     with contextlib.suppress(*_MISFITS):
         return decoder.decode(msgspec.json.encode(value))
     try:
-        fitted = _without_odd_values(value, _type_info(kind))  # type: ignore[arg-type]
+        fitted = repair.without_odd_values(value, _type_info(kind))  # type: ignore[arg-type]
         return decoder.decode(msgspec.json.encode(fitted))
     except _MISFITS as error:
         raise ValueError(str(error)) from error
@@ -251,42 +233,3 @@ def from_plain(value: Any, kind: type[T]) -> T:
 
 _decoder = functools.cache(msgspec.json.Decoder)
 _type_info = functools.cache(types.type_info)
-_SCALARS: dict[type, type] = {
-    types.StrType: str,
-    types.IntType: int,
-    types.FloatType: float,
-    types.BoolType: bool,
-}
-
-
-def _without_odd_values(value: Any, info: types.Type) -> Any:
-    """`value` cut down to what fits the type, or None if none of it does."""
-    match info, value:
-        case types.UnionType(), _:
-            fits = (_without_odd_values(value, option) for option in info.types)
-            return next((fit for fit in fits if fit is not None), None)
-        case types.StructType(), dict():
-            return _present(
-                (field.encode_name, _without_odd_values(value.get(field.encode_name), field.type))
-                for field in info.fields
-            )
-        case types.DictType(), dict():
-            return _present(
-                (str(key), _without_odd_values(item, info.value_type))
-                for key, item in value.items()
-            )
-        case types.ListType(), list():
-            items = (_without_odd_values(item, info.item_type) for item in value)
-            return [item for item in items if item is not None]
-        case types.AnyType() | types.RawType(), _:
-            return value
-        case types.StrType(), bool() | int():  # YAML written by hand leaves these unquoted.
-            return str(value)
-        case types.IntType(), str() | float():  # And other tools quote numbers, or add ".0".
-            with contextlib.suppress(msgspec.ValidationError):
-                return msgspec.convert(value, int, strict=False)
-    return value if type(value) is _SCALARS.get(type(info)) else None
-
-
-def _present(pairs: Any) -> dict[str, Any]:
-    return {key: value for key, value in pairs if value is not None}

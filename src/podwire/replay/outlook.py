@@ -38,8 +38,8 @@ def why_run(run: WorkflowStatus, stages: list[StageStatus], now: int) -> str:
         event = "was preempted, and " if run.reason == "Preempted" else ""
         wait = f"It {event}has waited in the queue {run.queue.name} since {since}"
         parts.append(_sentence(wording.cause(wait, run.queue.message or run.queue.reason)))
-    elif run.reason == "Queued":
-        parts.append(_sentence(wording.cause("It is queued", run.message)))
+    elif run.reason and not run.ended_by and not run.counts.get("Stuck"):
+        parts.append(_sentence(wording.cause(run.reason, run.message)))
     if run.queue and (run.queue.waiting_since or run.queue.queued_seconds):
         parts.append(f"Time in the queue {run.queue.name}: {wording.queued_for(run, now)}.")
     if run.degraded:
@@ -88,7 +88,7 @@ def ending_awaited(state: State, key: str, settings: Settings) -> Iterator[str]:
         return
     if run.owner:
         goal = "be resumed" if run.owner.said.intent == "suspend" else "give a verdict"
-        goal = "be admitted" if run.owner.said.queued else goal
+        goal = f"stop waiting ({run.reason})" if run.owner.said.waiting else goal
         yield f"its owner {run.owner.said.id} to {goal}"
         return
     for name, tally in list(run.declared.items())[:_MAX_LISTED]:

@@ -57,7 +57,7 @@ def of_owner(record: log.OwnerChange) -> str:
     if owner.queueing:
         return _of_workload(owner.queueing)
     said = f"says {owner.phase}" if owner.phase else _INTENTS.get(owner.intent, "is active")
-    said = "is queued" if owner.queued else said
+    said = "waits" if owner.waiting else said
     return _with(said, telling(owner.reason), owner.message)
 
 

@@ -14,7 +14,7 @@ from msgspec import inspect as types
 
 from podwire import files
 from podwire.errors import BadInput
-from podwire.settings import checking, yaml_file
+from podwire.settings import checking, values, yaml_file
 from podwire.settings.checking import Invalid, Path
 from podwire.settings.model import Settings
 
@@ -122,10 +122,13 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[Path, tu
 
 
 def _parse_variable(name: str, text: str, info: types.Type) -> Any:
-    is_list = isinstance(info, types.ListType | types.VarTupleType)
-    if isinstance(info, types.DictType) or (is_list and text.startswith("[")):
+    options = info.types if isinstance(info, types.UnionType) else (info,)
+    listed = next((t for t in options if isinstance(t, types.ListType | types.VarTupleType)), None)
+    if isinstance(info, types.DictType) or (listed and text.startswith("[")):
         return yaml_file.Document(text, name).data
-    return [item.strip() for item in text.split(",") if item.strip()] if is_list else text
+    if listed and listed.item_type == types.CustomType(values.Pattern):
+        return [text]  # A comma is part of a regular expression.
+    return [item.strip() for item in text.split(",") if item.strip()] if listed else text
 
 
 def _assign(data: dict[Any, Any], path: Path, value: Any) -> None:

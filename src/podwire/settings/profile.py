@@ -56,7 +56,7 @@ class OwnerState(Section, frozen=True):
     past_deadline: bool = False
     phase: log.OwnerPhase = ""
     intent: log.Intent = ""
-    queued: bool = False
+    waiting: bool = False
 
     def __post_init__(self) -> None:
         if not (self.condition or self.when or self.matching or self.past_deadline):
