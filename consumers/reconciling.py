@@ -147,7 +147,7 @@ class Pool:
             rest, run.problem = min((time.monotonic() - began) / 2, _LONGEST_REST), ""
         except Exception as error:  # The wake is stored, and nothing else will act on it.
             problem = str(error) if isinstance(error, PodwireError) else repr(error)
-            if problem != run.problem:
+            if problem != run.problem and not self._stop.is_set():
                 logger.warning("%s: %s: %s; retrying", tasks[0].action.consumer, run.key, problem)
                 logger.debug("the cause", exc_info=error)
             again = rest = run.backoff.next_delay()

@@ -150,6 +150,9 @@ class Plan:
     def _wind_up(self, *, has_pods: bool) -> None:
         status = self._status
         self.to_stop = self.survey.running
+        if not self._stages:  # Its spec is refused, so nothing else will strike these off.
+            idle = {"started": "", "active": 0, "ready": 0}
+            status.stages = [msgspec.structs.replace(stage, **idle) for stage in status.stages]
         ending = status.condition(ENDING)
         if has_pods or not ending or status.condition(FINISHED):
             return

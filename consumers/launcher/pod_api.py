@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -48,12 +49,18 @@ class PodApi:
         self._api = api
         self._limit = RateLimit(settings.writes_per_second)
         self._workers = concurrent.futures.ThreadPoolExecutor(settings.workers)
+        self._at_a_time = 8 * settings.workers
 
     def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """All have ended when it returns or raises, so that no write outlives its pass."""
-        futures = [self._workers.submit(work, item) for item in items]
-        concurrent.futures.wait(futures)
-        return [future.result() for future in futures]
+        results: list[_Result] = []
+        left = iter(items)
+        # A few at a time, so that a large run holds up neither the others nor an exit.
+        while some := list(itertools.islice(left, self._at_a_time)):
+            futures = [self._workers.submit(work, item) for item in some]
+            concurrent.futures.wait(futures)
+            results += [future.result() for future in futures]
+        return results
 
     def held(self, namespace: str, run_uid: str | None) -> Iterator[LivePod]:
         """With no UID, those of every run."""
@@ -98,7 +105,9 @@ class PodApi:
 
     def delete_all(self, kind: str, namespace: str, run_uid: str) -> None:
         query = {"labelSelector": f"{podrun.UID_LABEL}={run_uid}"}
-        self._write("DELETE", _KINDS[kind].path(namespace), None, query=query)
+        # Without the right, it made none, and a pod takes its own with it in any case.
+        with _unless_gone(*(() if kind == "Pod" else (403,))):
+            self._write("DELETE", _KINDS[kind].path(namespace), None, query=query)
 
     def _write(
         self,

@@ -4,6 +4,7 @@ from podwire.schemas import podrun
 from tests.cluster import Cluster
 from tests.consumers.launcher import live
 from tests.consumers.launcher.runs import stage
+from tests.servers import ApiServer
 
 AT_ONCE = {"backoffSeconds": 0}
 WEB = {"ports": [{"containerPort": 8080}]}
@@ -193,3 +194,41 @@ def test_no_pod_is_left_on_a_finalizer_by_a_forced_deletion_or_by_uninstalling(s
     runs.cluster.delete(left)
     runs.request("DELETE", runs.path("left"))
     assert (runs.pods(), runs.listed("podruns")) == ([], [])
+
+
+def test_a_run_that_new_settings_refuse_still_ends(site, runs, start):
+    up = start()
+    runs.submit(stage(array={"size": 2}))
+    done, running = runs.schedule(2)
+    runs.reaches(active=2)
+    assert up.stop() == 0
+    runs.cluster.finish(done)
+
+    start(pods={"namespace": "default"})
+    runs.let_stop(running)
+
+    assert "namespace changed" in runs.reaches(phase="Failed")["message"]
+    assert runs.pods() == []
+
+
+def test_pods_in_a_remote_cluster_are_judged_by_its_watcher(site, runs, start, monkeypatch):
+    home = runs.cluster.namespace
+    with ApiServer() as remote:
+        remote.request("POST", "/api/v1/namespaces", {"metadata": {"name": home}})
+        there = live.Runs(Cluster(remote, home))
+        there.until = site.until
+        start(remote={"kubeconfig": str(remote.kubeconfig)}, impersonate=True)
+        monkeypatch.setenv("PODWIRE_SECURITY_OWNER_CLUSTERS", "default")
+        site.start("watcher", "--cluster-name", "far", *there.cluster.flags)
+        admin = {"user": "admin", "groups": ["system:masters"]}
+        runs.submit(stage(maxAttempts=2, retry=AT_ONCE), createAs=admin)
+
+        there.cluster.finish(*there.schedule(), 137, "OOMKilled")
+        there.cluster.finish(*there.schedule())
+
+        runs.reaches(phase="Succeeded")
+        assert (runs.pods(), len(there.pods())) == ([], 2)
+        assert site.until(site.endings) == [("job", "Succeeded", "owner")]
+        runs.request("DELETE", runs.path("job"))
+        site.until(lambda: runs.get() is None)
+        assert there.pods() == []
