@@ -124,7 +124,7 @@ def wait(
         if warn_at and time.monotonic() > warn_at:
             warn_at = None
             if not shown and not succeeded:
-                terminal.note("nothing has started yet: is podwire running with its launcher?")
+                terminal.note("nothing has started: is `podwire up --with launcher` running?")
     return 0 if succeeded == len(runs) else 1
 
 
