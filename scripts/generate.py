@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from scripts import asyncapi, avro_schemas, crd, failure_table, kubernetes_fields
+from scripts import asyncapi, avro_schemas, chart_files, crd, failure_table, kubernetes_fields
 
 ROOT = Path(__file__).parent.parent
 
@@ -12,6 +12,7 @@ def files() -> Iterator[tuple[str, str]]:
     yield from avro_schemas.files()
     yield from asyncapi.files()
     yield from crd.files()
+    yield from chart_files.files()
     yield from kubernetes_fields.files()
     page = (ROOT / failure_table.PAGE).read_text(encoding="utf-8")
     yield failure_table.PAGE, failure_table.fill(page)
