@@ -3,7 +3,9 @@
 name: podwire
 
 x-podwire: &podwire
-  build: .
+  # Only `web` builds it: without BuildKit, each service would do the whole build again.
+  image: podwire:compose
+  pull_policy: never
   depends_on: [kafka]
   # A role exits if Kafka stays out of reach, as it can while the broker starts.
   restart: on-failure
@@ -61,6 +63,7 @@ services:
 
   web:
     <<: *podwire
+    build: .
     command: [web, --listen, "0.0.0.0:8080"]
     ports: ["127.0.0.1:8080:8080"]
     environment:

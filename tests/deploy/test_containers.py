@@ -41,6 +41,12 @@ def test_compose_runs_every_role_against_its_own_kafka(files, services):
         assert f"{listener}://{loading.load(None, role['environment']).bus.brokers}" in advertised
 
 
+def test_the_image_is_built_once_and_never_pulled(services):
+    roles = [role for name, role in services(DEMO).items() if name != "kafka"]
+    (builder,) = (role for role in roles if "build" in role)
+    assert {(role["image"], role["pull_policy"]) for role in roles} == {(builder["image"], "never")}
+
+
 def test_a_real_clusters_runs_stay_on_loopback_and_behind_a_token(services):
     roles = services(CLUSTER)
     assert {p["host_ip"] for role in roles.values() for p in role.get("ports", ())} == {"127.0.0.1"}
