@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint dist-check bench
+.PHONY: demo test lint dist-check bench chaos soak
 
 demo: .venv/.installed
 	$(BIN)/podwire up --from demo
@@ -22,6 +22,13 @@ dist-check: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.watcher_cpu
+
+# Pass options like this: make chaos OPTIONS="--seed 7 --bus embedded"
+chaos: .venv/.installed-dev
+	$(BIN)/python -m tests.chaos $(OPTIONS)
+
+soak: .venv/.installed-dev
+	$(BIN)/python -m tests.chaos --soak 30 $(OPTIONS)
 
 # Both installs are editable, so only a change to pyproject.toml calls for another.
 .venv/.installed: pyproject.toml | $(BIN)/pip

@@ -21,7 +21,7 @@ def restart(trial, chance):
 
 
 def restore(trial, chance):
-    """The load waits until the watcher is back: docs/guarantees.md says why."""
+    """The load goes on at once, so resourceVersions soon pass those of the lost future."""
     stage, began = trial.stage, time.time()
     stage.server.back_up()
     saved = time.time()
@@ -30,9 +30,6 @@ def restore(trial, chance):
         stage.server.restore()
         restored = time.time()
         trial.load.abandon(trial.ledger.rewind(began, saved, restored))
-        for resource in (*_WATCHED, POD_RUNS):
-            _await_stream(trial, resource, patience=180)
-        time.sleep(2)
     return True
 
 
@@ -139,12 +136,11 @@ def withdraw_rights(trial, chance):
 def withdraw_kind(trial, chance):
     """WorkflowRuns get the 404 of a missing CRD, though they are all still there."""
     client = trial.stage.client
-    with trial.load.paused():
-        [version] = client.request("GET", _WORKFLOW_RUNS)["spec"]["versions"]
-        for served, seconds in ((False, chance.uniform(10, 15)), (True, 0)):
-            patch = {"spec": {"versions": [version | {"served": served}]}}
-            client.request("PATCH", _WORKFLOW_RUNS, patch)
-            time.sleep(seconds)
+    [version] = client.request("GET", _WORKFLOW_RUNS)["spec"]["versions"]
+    for served, seconds in ((False, chance.uniform(10, 15)), (True, 0)):
+        patch = {"spec": {"versions": [version | {"served": served}]}}
+        client.request("PATCH", _WORKFLOW_RUNS, patch)
+        time.sleep(seconds)
     return True
 
 
@@ -175,9 +171,9 @@ def wrong_cluster(trial, chance, role):
         return replica.exits[2] > refusals
 
 
-def _await_stream(trial, resource, patience=45):
+def _await_stream(trial, resource):
     with contextlib.suppress(AssertionError):
-        found = waiting.until(lambda: trial.stage.proxy.streams(resource), patience)
+        found = waiting.until(lambda: trial.stage.proxy.streams(resource), 45)
         return max(found, key=lambda stream: stream.opened_at)
 
 

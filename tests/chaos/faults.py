@@ -68,7 +68,8 @@ def _of_kafka():
     yield _fault("kill a broker", "bus", kill, count=1, seconds=(0, 20))
     yield _fault("kill a broker again", "bus", kill, count=1, seconds=(0, 2))
     yield _fault("kill two brokers", "bus", kill, 1, count=2, seconds=(10, 20))
-    yield _fault("kill all brokers for minutes", "bus", kill, 1, count=3, seconds=(120, 130))
+    # Beside this one, a fault of the API server would meet no request.
+    yield _fault("kill all brokers for minutes", "bus api", kill, 1, count=3, seconds=(120, 130))
 
 
 def _of_the_embedded_bus():
@@ -88,7 +89,7 @@ def _of_the_api():
     yield _fault("stall pod watch", "api", api_faults.stall, resources=[PODS])
     yield _fault("stall owner watch", "api", api_faults.stall, resources=[JOBS, WORKFLOW_RUNS])
     # Any other fault of these lanes would end the silence early.
-    yield _fault("silent connection", "api watcher bus", api_faults.silence, 1, resource=PODS)
+    yield _fault("silent connection", "bus api watcher", api_faults.silence, 1, resource=PODS)
     yield _fault("expire the token", "api", api_faults.expire_token)
     yield _fault("withdraw RBAC", "api", api_faults.withdraw_rights)
     yield _fault("withdraw a CRD", "api", api_faults.withdraw_kind, 2)

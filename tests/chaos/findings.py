@@ -14,6 +14,7 @@ KINDS = (
     "not cleaned up",
     "launched twice",
     "crash",
+    "too much hidden",
 )
 
 

@@ -110,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
         proxy, (target, _, query) = self.server, self.path.partition("?")
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         resource = target.rpartition("/")[2]
-        is_watch = "watch=true" in query and "resourceVersion=" in query
+        is_watch = "watch=true" in query and "allowWatchBookmarks" in query
         if proxy.refuse and (code := proxy.refuse(self.command, resource, is_watch)):
             return self._answer(code, json.dumps(status(code)).encode(), resource)
         sent, response = time.time(), None

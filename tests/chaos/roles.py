@@ -82,6 +82,7 @@ class Replica:
                 stderr=log,
                 cwd=_ROOT,
                 env=inherited | self.environment,
+                start_new_session=True,  # Ctrl-C is for the harness.
             )
 
     def _note(self, text):

@@ -16,6 +16,7 @@ from tests.chaos.settling import Settling
 from tests.servers.kafka_cluster import KafkaCluster
 
 _TRIES = 3
+_MOST_HIDDEN = 0.25
 
 
 class Plan(NamedTuple):
@@ -54,6 +55,9 @@ class Trial:
         self.findings.counts["faults that took effect"] = self.injected.total()
         checker.check(self.ledger, published, self.site.settings, self.findings)
         self._check_processes()
+        counts = self.findings.counts
+        if counts["pod changes hidden by a gap"] > _MOST_HIDDEN * counts["pod changes"]:
+            self.findings.add("too much hidden", "gaps excused too many changes to prove much")
         self.say("checked")
         return self.findings
 
