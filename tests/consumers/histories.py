@@ -10,7 +10,7 @@ from podwire.replay import recording
 from podwire.replay.playback import Playback
 from podwire.schemas import log
 from podwire.settings import loading
-from tests import builders
+from tests import builders, kueue
 from tests.builders import exited, job, millis, running, waiting
 from tests.consumers.scenes import WATCHER, disrupted, job_that
 
@@ -43,6 +43,8 @@ def _watch_events(seed, length):
         now += dice.choice(_PAUSES)
         if dice.random() < 0.2:
             item = _owner(dice, now, births)
+            if dice.random() < 0.3:
+                item = _workload(dice, now, item)
         else:
             item = _pod(dice, now, births)
             if dice.random() < 0.1:
@@ -50,6 +52,14 @@ def _watch_events(seed, length):
                 item = builders.warning(item, reason, dice.choice(["low", "not found"]), now)
         events.append(builders.event(item, now, "DELETED" if dice.random() < 0.1 else "MODIFIED"))
     return events
+
+
+def _workload(dice, now, owner):
+    made = dice.choice(
+        [kueue.waiting(owner), kueue.admitted(owner, now), kueue.preempted(owner, now)]
+    )
+    made["metadata"] |= dict.fromkeys(("name", "uid"), dice.choice("xy"))
+    return made
 
 
 def _owner(dice, now, births):

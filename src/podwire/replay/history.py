@@ -48,6 +48,16 @@ class History:
         for partition in range(self._partitions):
             yield self._read(partition, wanted, None if ends is None else ends.get(partition, 0))
 
+    def of_run(self, key: str) -> Iterator[Keyed]:
+        """Reads one partition, unless the topic has grown: a watcher keeps its first count."""
+        counts = range(self._partitions, 0, -1)
+        for partition in dict.fromkeys(self._bus.place(key.encode(), count) for count in counts):
+            records = self._read(partition, key.__eq__, None)
+            if first := next(records, None):
+                yield first
+                yield from records
+                return
+
     def keys_of_pod(self, name: str) -> set[str]:
         keys, needle = set(), name.encode()
         for batch in base.to_end(self._bus.reader(topics.POD_EVENTS)):

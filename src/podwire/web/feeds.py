@@ -111,13 +111,10 @@ class BusFeed(Feed):
 
     def history(self, key: str, notes: list[str], on_progress: OnProgress) -> Iterator[Keyed]:
         history = History(self._bus, on_progress)
-        own = self._bus.partition_of(topics.POD_EVENTS, key.encode())
-        for partition, records in enumerate(history.partitions(key.__eq__)):
-            if partition == own:
-                try:
-                    yield from records
-                finally:
-                    notes += map(str, history.cuts.values())
+        try:
+            yield from history.of_run(key)
+        finally:
+            notes += map(str, history.cuts.values())
 
     def _keep_following(self, topic: topics.Topic, stop: threading.Event) -> None:
         ahead = [each.name for each in _FOLLOWED[: _FOLLOWED.index(topic)]]
