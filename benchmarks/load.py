@@ -1,43 +1,218 @@
-"""Takes pods of real size through a kubelet's sequence of updates, on a real API server."""
+"""Pods of real size, taken through a kubelet's sequence of updates on a real API server.
 
-import copy
+One write through the API costs the server several milliseconds. For higher rates, and to fill a
+cluster, `Copies` puts what the server stored for one pod into its etcd under other names. The
+server then watches, encodes and serves those pods like any others.
+"""
+
+import base64
+import contextlib
 import gzip
-import json
+import http.client
+import itertools
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import orjson
 
 from podwire.kube import resources
 from podwire.kube.api import Api
 from podwire.replay import recording
+from tests.servers import ApiServer
 
-_WRITERS = 8
+# The events of a pod's life. Each of them changes what podwire keeps.
+CREATED, PREPARING, RUNNING, EXITED, ENDED, DELETING, DELETED = LIFE = range(7)
+RELABELLED = 7  # A change of a running pod that podwire leaves out.
+
 _PATCH = {"Content-Type": "application/merge-patch+json"}
+_TIMESTAMP = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]{8}Z")
+_AT_ONCE = 100  # Pods whose lives overlap.
+_ONE_IN_FAILS = 10
+_ETCD_BATCH = 100
 
 
-class Load:
-    """Each pod is a copy of one in the bundled recording, with that pod's own statuses."""
+class Pod(NamedTuple):
+    """Its texts are of one length for all pods, so that they can be swapped in stored bytes."""
 
-    def __init__(self, api: Api, namespace: str) -> None:
-        self._api, self._namespace = api, namespace
+    number: int
+    run_number: int
+
+    @property
+    def name(self) -> str:
+        return f"pod-{self.number:08}"
+
+    @property
+    def run(self) -> str:
+        return f"run-{self.run_number:08}"
+
+    @property
+    def stage(self) -> str:
+        return f"stage-{self.number:08}"
+
+    @property
+    def fails(self) -> bool:
+        return self.number % _ONE_IN_FAILS == 0
+
+
+Change = tuple[Pod, int]
+_numbers = itertools.count(100)
+
+
+def pods(count: int, in_a_run: int = 1) -> list[Pod]:
+    """A run declares the stage of its last pod."""
+    numbers = list(itertools.islice(_numbers, count))
+    return [Pod(number, numbers[n - n % in_a_run + in_a_run - 1]) for n, number in enumerate(numbers)]
+
+
+def marker() -> Pod:
+    """A pod whose deletion the peers announce, which shows how far they have come."""
+    number = next(number for number in _numbers if number % 1000 == 999)
+    return Pod(number, number)
+
+
+def lives(
+    chosen: Sequence[Pod], steps: Sequence[int] = LIFE, at_once: int = _AT_ONCE
+) -> Iterator[Change]:
+    for start in range(0, len(chosen), at_once):
+        yield from ((pod, step) for step in steps for pod in chosen[start : start + at_once])
+
+
+def paced(changes: Iterable[Change], rate: float) -> Iterator[Change]:
+    began = time.monotonic()
+    for count, change in enumerate(changes):
+        time.sleep(max(began + count / rate - time.monotonic(), 0))
+        yield change
+
+
+class Writes:
+    """Through the API. Each pod is a copy of one in the bundled recording."""
+
+    def __init__(self, server: ApiServer, namespace: str) -> None:
+        self.api, self.namespace = Api(str(server.kubeconfig)), namespace
         with gzip.open(recording.locate(recording.DEMO)) as file:
-            objects = [json.loads(line)["object"] for line in file]
+            objects = [orjson.loads(line)["object"] for line in file]
         life = [o for o in objects if o["kind"] == "Pod" and o["metadata"]["name"] == "oom"]
-        self._pod = life[-1]
-        self._statuses = [pod["status"] for pod in life if "containerStatuses" in pod["status"]]
-
-    def run(self, pods: int) -> None:
-        with ThreadPoolExecutor(_WRITERS) as pool:
-            list(pool.map(self.one_life, (f"pod-{number}" for number in range(pods))))
-
-    def one_life(self, name: str) -> None:
-        pod = copy.deepcopy(self._pod)
-        labels = pod["metadata"]["labels"] | {"podwire.dev/run": name}
-        annotations = pod["metadata"]["annotations"]
-        pod["metadata"] = {"name": name, "labels": labels, "annotations": annotations}
+        self._spec = life[-1]["spec"]
         # Workflow engines add about this much, which the recording's small pods lack.
-        env = [{"name": f"ENGINE_SETTING_{n}", "value": f"value-{n}-of-{name}"} for n in range(3)]
-        pod["spec"]["containers"][0]["env"] = env
-        self._api.request("POST", resources.PODS.path(self._namespace), body=pod)
-        path = resources.PODS.path(self._namespace, name)
-        for status in self._statuses:
-            self._api.request("PATCH", f"{path}/status", body={"status": status}, headers=_PATCH)
-        self._api.request("DELETE", path)
+        env = [{"name": f"ENGINE_SETTING_{n}", "value": f"value-of-setting-{n}"} for n in range(3)]
+        self._spec["containers"][0]["env"] = env
+        self._statuses = dict(enumerate((orjson.dumps(p["status"]) for p in life[2:]), PREPARING))
+
+    def play(self, changes: Iterable[Change]) -> None:
+        with contextlib.ExitStack() as stack:
+            lanes = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(4)]
+            sent = [lanes[pod.number % 4].submit(self.write, pod, step) for pod, step in changes]
+        for write in sent:
+            write.result()
+
+    def write(self, pod: Pod, step: int) -> None:
+        path = resources.PODS.path(self.namespace, pod.name)
+        if step == CREATED:
+            self.api.request("POST", resources.PODS.path(self.namespace), body=self._new(pod))
+        elif step == DELETING:  # For a pod that has ended, one request gives both events.
+            self.api.request("DELETE", path)
+        elif step == RELABELLED:
+            patch = {"metadata": {"labels": {"example.com/heartbeat": "beat-00000000"}}}
+            self.api.request("PATCH", path, body=patch, headers=_PATCH)
+        elif step != DELETED:
+            patch = {"status": self._status(pod, step)}
+            self.api.request("PATCH", f"{path}/status", body=patch, headers=_PATCH)
+
+    def _new(self, pod: Pod) -> dict[str, Any]:
+        labels = {"podwire.dev/run": pod.run, "podwire.dev/stage": pod.stage}
+        annotations = {"podwire.dev/stages": f"stage-{pod.run_number:08}"}
+        metadata = {"name": pod.name, "labels": labels, "annotations": annotations}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": self._spec}
+
+    def _status(self, pod: Pod, step: int) -> Any:
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()).encode()
+        text = _TIMESTAMP.sub(now, self._statuses[step])
+        if not pod.fails:
+            text = text.replace(b'"exitCode":137', b'"exitCode":0')
+            text = text.replace(b"OOMKilled", b"Completed").replace(b"PodFailed", b"PodCompleted")
+            text = text.replace(b'"Failed"', b'"Succeeded"')
+        return orjson.loads(text)
+
+
+class _Original(NamedTuple):
+    pod: Pod
+    uid: bytes
+    served: dict[int, bytes]  # For each step, its line of the watch.
+    stored: dict[int, bytes]
+
+
+class Copies:
+    """Straight into etcd. Make it before any watcher starts, as it first plays two real lives."""
+
+    def __init__(self, server: ApiServer, writes: Writes) -> None:
+        self._writes = writes
+        self._etcd = http.client.HTTPConnection(server._etcd_url.removeprefix("http://"))
+        self._originals = {pod.fails: self._record(pod) for pod in (Pod(10, 11), Pod(12, 13))}
+        self._beats = itertools.count()
+
+    @property
+    def mean_size(self) -> float:
+        return sum(len(self._originals[False].served[step]) for step in LIFE) / len(LIFE)
+
+    def play(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            self._call("txn", success=[self._operation(*change)])
+
+    def pour(self, changes: Iterable[Change]) -> None:
+        """As fast as it goes. A batch shares one resourceVersion, and must not repeat a pod."""
+        changes = iter(changes)
+        while batch := list(itertools.islice(changes, _ETCD_BATCH)):
+            self._call("txn", success=[self._operation(*change) for change in batch])
+
+    def served(self, pod: Pod, step: int) -> bytes:
+        """The line that a watch would give for this change."""
+        return self._copy(pod, lambda original: original.served[step])
+
+    def _operation(self, pod: Pod, step: int) -> dict[str, Any]:
+        if step == DELETED:
+            return {"requestDeleteRange": {"key": self._key(pod)}}
+        value = self._copy(pod, lambda original: original.stored[step])
+        if step == RELABELLED:
+            value = value.replace(b"beat-00000000", b"beat-%08d" % next(self._beats))
+        return {"requestPut": {"key": self._key(pod), "value": base64.b64encode(value).decode()}}
+
+    def _copy(self, pod: Pod, form: Callable[[_Original], bytes]) -> bytes:
+        original = self._originals[pod.fails]
+        uid = uuid.uuid5(uuid.NAMESPACE_DNS, pod.name)
+        copy = form(original).replace(original.uid, str(uid).encode())
+        for old, new in zip(original.pod, pod, strict=True):
+            copy = copy.replace(b"-%08d" % old, b"-%08d" % new)
+        return copy
+
+    def _record(self, pod: Pod) -> _Original:
+        api, path = self._writes.api, resources.PODS.path(self._writes.namespace)
+        version = orjson.loads(api.request("GET", path))["metadata"]["resourceVersion"]
+        steps = [*LIFE[:EXITED], RELABELLED, *LIFE[EXITED:]]
+        query, lines = {"watch": "true", "resourceVersion": version}, []
+        with contextlib.closing(api.watch(path, query)) as watch:
+            for step in steps:
+                self._writes.write(pod, step)
+            while len(lines) < len(steps):
+                lines += watch.read(1)
+        served, stored = dict(zip(steps, lines, strict=True)), {}
+        for step in set(steps) - {DELETED}:
+            meta = orjson.loads(served[step])["object"]["metadata"]
+            found = self._call("range", key=self._key(pod), revision=meta["resourceVersion"])
+            stored[step] = base64.b64decode(found["kvs"][0]["value"])
+        return _Original(pod, meta["uid"].encode(), served, stored)
+
+    def _key(self, pod: Pod) -> str:
+        key = f"/registry/pods/{self._writes.namespace}/{pod.name}"
+        return base64.b64encode(key.encode()).decode()
+
+    def _call(self, method: str, **body: Any) -> Any:
+        self._etcd.request("POST", f"/v3/kv/{method}", orjson.dumps(body))
+        response = self._etcd.getresponse()
+        answer = response.read()
+        if response.status != 200:
+            raise RuntimeError(f"etcd refused a {method}: {answer.decode()}")
+        return orjson.loads(answer)

@@ -1,11 +1,7 @@
-"""Measures the page at full size, for docs/web.md: python -m tests.web.measure [DIRECTORY]
-
-It fills an embedded bus in the directory, unless an earlier call has.
-"""
+"""The web page at full size, on the embedded bus."""
 
 import contextlib
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,11 +16,13 @@ RUNS, PODS = 50_000, 10_000
 WIDE = "default/batch/podwire/wide"
 
 
-def main(directory):
-    with contextlib.closing(Site(directory)) as site:
+def measure():
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        contextlib.closing(Site(Path(directory))) as site,
+    ):
         site.configure(bus={"prefix": "podwire."}, watcher={"tick": "3s"})
-        if not (directory / "bus.db").exists():
-            full_bus.fill(site, RUNS, PODS)
+        full_bus.fill(site, RUNS, PODS)
         began = time.monotonic()
         web = Served(site)
         process = psutil.Process(web.process.popen.pid)
@@ -34,7 +32,7 @@ def main(directory):
             print(f"{topic} read: {time.monotonic() - began:.1f} s, CPU {_cpu(process):.1f} s")
         print(f"{web.get('overview')['runs']} runs, {process.memory_info().rss >> 20} MiB")
         _api(web, process)
-        _page(web, directory)
+        _page(web)
         print(f"at the end: {process.memory_info().rss >> 20} MiB")
 
 
@@ -56,7 +54,7 @@ def _api(web, process):
         print(f"{operation} {parameters}: {_summary(took)}, CPU {cpu:.0f} ms")
 
 
-def _page(web, directory):
+def _page(web):
     with chromium.browser() as browser:
         page = browser.new_page()
 
@@ -73,7 +71,6 @@ def _page(web, directory):
                 page.goto("about:blank")
                 took.append(load(view))
             print(f"first rows of {view}: {_summary(took)}")
-        page.screenshot(path=directory / "wide.png")
 
 
 def _timed(function, *arguments, **keywords):
@@ -88,8 +85,3 @@ def _summary(took):
 
 def _cpu(process):
     return sum(process.cpu_times()[:2])
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(sys.argv[1] if sys.argv[1:] else temporary).absolute())

@@ -1,0 +1,39 @@
+"""Measures what docs/performance.md reports, and prints it as Markdown. Linux only."""
+
+import argparse
+import os
+from pathlib import Path
+
+from benchmarks import commands, latency, scale, throughput, web
+from tests.servers import cache
+
+_PARTS = {
+    "peers": lambda given: throughput.measure(given.rounds, given.chart),
+    "latency": lambda given: latency.measure(given.rounds),
+    "commands": lambda given: commands.quick(),
+    "wide-runs": lambda given: scale.wide_runs(given.rounds),
+    "cluster": lambda given: scale.cluster(given.rounds, given.pods),
+    "replay": lambda given: commands.replay(given.events),
+    "web": lambda given: web.measure(),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(_PARTS)}; all")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--pods", type=int, default=150_000, help="for cluster")
+    parser.add_argument("--events", type=int, default=1_000_000, help="for replay")
+    parser.add_argument("--chart", type=Path, help="where peers writes its chart, as SVG")
+    given = parser.parse_args()
+    if unknown := set(given.parts) - _PARTS.keys():
+        parser.error(f"there is no part {min(unknown)}: choose from {', '.join(_PARTS)}")
+    # An installed podwire has bytecode, so the measured processes must have it too.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(cache.root() / "bytecode")
+    for part in given.parts or _PARTS:
+        print(f"## {part} (load average {os.getloadavg()[0]:.1f})\n", flush=True)
+        _PARTS[part](given)
+
+
+main()
