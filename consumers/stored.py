@@ -36,6 +36,10 @@ class Keeper:
     def _committed(self) -> dict[int, int]:
         return self._bus.committed(self._group, topics.POD_EVENTS)
 
+    @functools.cached_property
+    def _bounds(self) -> list[tuple[int, int]]:
+        return self._bus.bounds(topics.POD_EVENTS)
+
     def obstacle(self, partition: int) -> str:
         """Why this partition of the log has no place for its state, if it has none."""
         if partition < (size := self._bus.partitions(self._topic)):
@@ -61,7 +65,7 @@ class Keeper:
                 )
             return step
         # A group's offsets expire too, and then only the state knows where it was.
-        first, end = self._bus.bounds(topics.POD_EVENTS)[partition]
+        first, end = self._bounds[partition]
         if position < first:
             raise lost(self._name)
         if position > end:

@@ -7,17 +7,16 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
-
-import msgspec
+from collections.abc import Iterator
+from typing import Any
 
 from podwire.backoff import Backoff
-from podwire.errors import PodwireError, Unreachable
+from podwire.errors import PodwireError
 from podwire.kube import objects
 from podwire.kube.api import NETWORK_ERRORS, Api, ApiError
 from podwire.kube.stream import WatchStream
 from podwire.watcher import witness
+from podwire.watcher.lists import PAGE_SIZE, Lists
 from podwire.watcher.news import (
     Changed,
     Listed,
@@ -29,13 +28,13 @@ from podwire.watcher.news import (
     is_newer,
 )
 
-__all__ = ["Changed", "Informer", "ListEnded", "ListStarted", "Listed", "News", "Watch", "is_newer"]
+__all__ = [
+    "PAGE_SIZE", "Changed", "Informer", "ListEnded", "ListStarted", "Listed", "News", "Watch",
+    "is_newer",
+]  # fmt: skip
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
-PAGE_SIZE = 500
 # Bookmarks come about once a minute, so a longer silence may be a dead connection.
 SILENCE_SECONDS = 90
 # The server sends what a new watch has missed at once, but nothing marks the end of it.
@@ -62,7 +61,7 @@ class Informer:
     ) -> None:
         """`start` is the resourceVersion to resume from, or why to list."""
         self.watch = watch
-        self.in_step = False
+        self._in_step = False
         self.unavailable: ApiError | None = None
         self.problem = ""
         self.in_step_at: float | None = None
@@ -74,6 +73,10 @@ class Informer:
         self._rechecks = Backoff(2, _RECHECK_SECONDS / 2, calm=4 * _RECHECK_SECONDS)
         self._recheck = threading.Event()
         self._event_type = objects.WatchEvent[watch.kind]  # type: ignore[name-defined]
+
+    @property
+    def in_step(self) -> bool:
+        return self._in_step and time.monotonic() - (self.in_step_at or 0) < _STALL_SECONDS
 
     def recheck(self) -> None:
         """Try an unavailable resource again now."""
@@ -88,14 +91,14 @@ class Informer:
                 else:
                     yield from self._follow(self._position)
             except _HistoryLost as lost:
-                self.in_step = False
+                self._in_step = False
                 self._position = lost.start
                 self._stop.wait(backoff.next_delay())
             except (PodwireError, *NETWORK_ERRORS) as error:
                 self._after_failure(error, backoff)
 
     def _after_failure(self, error: Exception, backoff: Backoff) -> None:
-        self.in_step = self._is_fresh = False
+        self._in_step = self._is_fresh = False
         optional = self.watch.kind is not objects.Pod
         if isinstance(error, ApiError) and error.status in (403, 404) and optional:
             self.unavailable = error
@@ -121,16 +124,16 @@ class Informer:
     def _note_in_step(self, now: float) -> None:
         if self._has_complained:
             logger.info("the watch of %s has resumed", self.watch.name)
-        self.in_step, self.in_step_at, self.problem = True, now, ""
+        self._in_step, self.in_step_at, self.problem = True, now, ""
         self._failing_since, self._has_complained = None, False
 
     def _list(self, start: ListStarted) -> Iterator[News]:
         newest = None
-        for number, page in enumerate(self._pages({})):
+        for number, page in enumerate(self._lists.pages({})):
             if number == 0:
                 self.unavailable = None
                 yield start
-            listed = Listed(self._decode_items(page.items or []))
+            listed = Listed(self._lists.items(page))
             newest = listed.newest(newest)
             yield listed
         yield ListEnded(page.metadata.resource_version)
@@ -139,62 +142,20 @@ class Informer:
 
     def _repeat(self, position: str) -> Iterator[News]:
         """Listing at the watch's own position skips no change, so it makes no gap."""
-        self.in_step = False
+        self._in_step = False
         try:
-            for page in self._pages(witness.exactly(position)):
+            for page in self._lists.pages(witness.exactly(position)):
                 is_last = not page.metadata.next_page
                 self.watch.trail.must_repeat = not is_last
-                yield Repeated(self._decode_items(page.items or []), is_last)
+                yield Repeated(self._lists.items(page), is_last)
         except ApiError as error:
             # The watch can outlast compaction, so this waits for its next position.
             logger.debug("cannot list %s at %s: %s", self.watch.name, position, error)
 
-    def _pages(self, version: Mapping[str, str]) -> Iterator[objects.Page[msgspec.Raw]]:
-        # With no resourceVersion the list is current. A stale one would invent deletions.
-        query = {**self.watch.query, "limit": str(PAGE_SIZE)}
-        page = self._page(self.watch.namespace, {**query, **version}, objects.Page[msgspec.Raw])
-        yield page
-        while token := page.metadata.next_page:
-            query["continue"] = token
-            yield (page := self._page(self.watch.namespace, query, objects.Page[msgspec.Raw]))
-
-    def _page(self, namespace: str, query: Mapping[str, str], kind: type[T]) -> T:
-        path, headers = self.watch.resource.path(namespace), self.watch.headers(listing=True)
-        try:
-            return objects.decode(
-                self._api.request("GET", path, query=query, headers=headers), kind
-            )
-        except ValueError as error:
-            raise Unreachable(f"the list is not readable: {error}") from error
-
-    def _check_history(self, position: str) -> None:
-        """A watch from the future, or from another past, is accepted. So lists have to tell."""
-        kind, seen = objects.Page[objects.Resource], self.watch.trail.witness
-
-        def select(namespace: str, query: Mapping[str, str]) -> objects.Page[objects.Resource]:
-            return self._page(namespace, {**self.watch.query, **query}, kind)
-
-        latest = self._page(self.watch.namespace, {"limit": "1"}, kind).metadata.resource_version
-        is_stored = self.watch.kind is objects.Pod or self.watch.owner
-        if is_newer(position, latest) or (
-            seen and is_stored and witness.is_contradicted(seen, select)
-        ):
-            raise _HistoryLost("the cluster went back to an earlier state", rewound=True)
-
-    def _decode_items(self, items: list[msgspec.Raw]) -> list[Any]:
-        decoded = []
-        for item in items:
-            try:
-                decoded.append(objects.decode(item, self.watch.kind))
-            except ValueError as error:
-                logger.warning("listing %s: skipped an unreadable item: %s", self.watch.name, error)
-        return decoded
-
     def _follow(self, position: str) -> Iterator[News]:
         is_fresh, self._is_fresh = self._is_fresh, False
-        if not is_fresh:
-            self.in_step = False
-            self._check_history(position)
+        if not is_fresh and self._lists.went_back(position):
+            raise _HistoryLost("the cluster went back to an earlier state", rewound=True)
         if self.watch.trail.must_repeat:
             yield from self._repeat(position)
         query = {
@@ -224,11 +185,11 @@ class Informer:
             lines = stream.read(min(1, SILENCE_SECONDS) if self.in_step else _SETTLE_SECONDS)
             now = time.monotonic()
             if now - read_at > _STALL_SECONDS:
-                self.in_step, unsure_at = False, now
+                unsure_at = now
             read_at = now
             in_step = stream.drained and (self.in_step or now - unsure_at >= _SETTLE_SECONDS)
             if not in_step and not stream.ended:
-                self.in_step = False
+                self._in_step = False
             if lines:
                 heard_at = now
                 events, position, failure = self._decode_lines(lines, position)
@@ -241,13 +202,12 @@ class Informer:
                 if failure:
                     raise failure
             elif now - heard_at > SILENCE_SECONDS:
+                self._in_step = False
                 return
-            if in_step and time.monotonic() - now <= _STALL_SECONDS:
+            if in_step:
                 self._note_in_step(now)
                 if 0 < len(lines) < _BUSY_LINES:
                     time.sleep(-time.monotonic() % _BEAT_SECONDS)
-            elif in_step:
-                self.in_step = False
         if heard_at == opened_at and time.monotonic() - opened_at < 1 and not self._stop.is_set():
             raise ConnectionError("the watch was closed as soon as it opened")
 
@@ -267,6 +227,10 @@ class Informer:
             if event.type != "BOOKMARK":
                 events.append(event)
         return events, position, None
+
+    @property
+    def _lists(self) -> Lists:
+        return Lists(self._api, self.watch)
 
     @property
     def _path(self) -> str:

@@ -33,6 +33,11 @@ class Watch:
     def name(self) -> str:
         return f"{self.resource} in {self.namespace}" if self.namespace else str(self.resource)
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether it has a checkpoint. Events and nodes are listed afresh in each term."""
+        return self.kind is objects.Pod or self.owner is not None
+
     def headers(self, *, listing: bool) -> dict[str, str]:
         # A watch that asks for the list's kind is accepted, and then closed at its first event.
         kind = "PartialObjectMetadataList" if listing else "PartialObjectMetadata"

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Iterable, Sequence
 
 from podwire.bus.base import Bus, Interrupted
-from podwire.kube import objects
 from podwire.schemas import log, topics
 from podwire.watcher import witness
 from podwire.watcher.known import Known
@@ -21,7 +20,7 @@ logger = logging.getLogger(__name__)
 class Upkeep:
     def __init__(self, bus: Bus, known: Known, plan: Sequence[Watch]) -> None:
         self._bus, self._known = bus, known
-        self._watches = [watch for watch in plan if _is_stored(watch)]
+        self._watches = [watch for watch in plan if watch.is_stored]
         self._repeating_from: dict[str, list[int]] = {}
         self._relisting: set[str] = set()
         for watch in self._watches:
@@ -49,7 +48,7 @@ class Upkeep:
         """Call it just before this news is applied."""
         witnesses, self._relisting = self._known.witnesses, set()
         for watch, news in taken:
-            if not _is_stored(watch):
+            if not watch.is_stored:
                 continue
             if isinstance(news, Changed) and news.events:
                 last = news.events[-1]
@@ -96,7 +95,3 @@ class Upkeep:
             is_ours = kind == watch.owner.kind and watch.namespace in ("", namespace)
             if is_ours and not is_newer(owner.resource_version, checkpoint.resource_version):
                 owner.resource_version = ""
-
-
-def _is_stored(watch: Watch) -> bool:
-    return watch.kind is objects.Pod or watch.owner is not None

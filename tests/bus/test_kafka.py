@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 import uuid
 
 import confluent_kafka
@@ -10,6 +11,8 @@ from confluent_kafka import admin
 
 from podwire import bus as buses
 from podwire.bus import base
+from podwire.bus.kafka import member as kafka_member
+from podwire.bus.kafka.writer import KafkaWriter
 from podwire.errors import BadInput
 from podwire.schemas import log, topics
 from podwire.settings.model import BusSettings
@@ -125,6 +128,21 @@ def test_a_consumer_stops_when_retention_has_taken_unread_records(connect, kafka
     member = bus.join("group", INPUT, NEVER)
     with contextlib.closing(member), pytest.raises(base.OffsetsLost):
         waiting.until(lambda: member.poll(0.1).messages)
+
+
+def test_a_commit_that_hangs_is_logged_once(connect, monkeypatch, caplog):
+    bus = connect(1)
+    monkeypatch.setattr(kafka_member, "REQUEST_SECONDS", 0.02)
+
+    def hang(*arguments):
+        waiting.until(lambda: "no answer to a commit" in caplog.text)
+        time.sleep(0.1)
+
+    monkeypatch.setattr(KafkaWriter, "try_commit", hang)
+    with contextlib.closing(bus.join("group", INPUT, NEVER)) as member:
+        member.commit([], {0: 0})
+
+    assert caplog.text.count("no answer to a commit") == 1
 
 
 def test_a_state_topic_that_is_not_compacted_is_refused(connect, kafka, prefix):

@@ -52,7 +52,7 @@ def test_added_partitions_split_no_run_and_a_copy_can_use_them(site, kafka, clus
     watch_until(lambda: len(site.read("workflow-status")) >= 8)
     client, name = admin(site), site.settings.bus.prefix + "pod-events"
     client.create_partitions([NewPartitions(name, 4)])[name].result()
-    site.until(lambda: len(site.bus.bounds(topics.POD_EVENTS)) == 4)
+    site.until(lambda: site.configure().bus.partitions(topics.POD_EVENTS) == 4)
     for pod in pods[:4]:
         cluster.finish(pod)
 

@@ -32,6 +32,8 @@ def copy(source: base.Bus, target: base.Bus, stop: threading.Event) -> Copied:
     partitions = target.ensure(topics.POD_EVENTS)
     if any(end for _, end in target.bounds(topics.POD_EVENTS)):
         raise BadInput("that prefix already has records in its pod-events: choose another")
+    # Partitions are read in turn, so a watcher that writes meanwhile is cut unevenly.
+    before = {name: _last_time(source, name, stop) for name in watchers.running(source)}
     with contextlib.ExitStack() as stack:
         parts = [
             stack.enter_context(contextlib.closing(Retained(source, partition, stop)))
@@ -51,7 +53,8 @@ def copy(source: base.Bus, target: base.Bus, stop: threading.Event) -> Copied:
         unfinished = []
         for name, entries in states.items():
             known = Known(entries)
-            if known.facts.get("time") == latest.get(name):
+            last = known.facts.get("time")
+            if last == latest.get(name) == before.get(name, last):
                 _copy_state(name, known, target, writer, partitions)
             else:
                 unfinished.append(name)
@@ -77,6 +80,10 @@ def merged(parts: Sequence[Retained]) -> Iterator[Keyed]:
                 continue
             gaps.add(gap)
         yield key, record
+
+
+def _last_time(bus: base.Bus, watcher: str, stop: threading.Event) -> int | None:
+    return watchers.known_by(bus, watcher, stop).facts.get("time")
 
 
 def _records(part: Retained) -> Iterator[Keyed]:

@@ -65,7 +65,6 @@ class KafkaBus:
         return int(confluent_kafka.murmur2(key, partitions))
 
     def bounds(self, topic: Topic) -> list[tuple[int, int]]:
-        self._sizes = {}  # Partitions may have been added.
         chosen, level = range(self.partitions(topic)), IsolationLevel.READ_UNCOMMITTED
         if not chosen:
             return []

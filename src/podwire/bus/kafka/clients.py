@@ -98,19 +98,25 @@ class Clients:
     def note_commit(self) -> None:
         self._outage_is_logged = False
 
+    def note_wait(self) -> None:
+        self._failed_at = time.monotonic()
+        self._log_outage(f"no answer to a commit from {self.brokers}")
+
     def _remember(self, error: KafkaError) -> None:
         now = time.monotonic()
         if now - self._failed_at > _OUTAGE_SECONDS:
             self._outage_is_logged = False
         self._failed_at = now
-        if error.code() == KafkaError._ALL_BROKERS_DOWN and self.last_error:
-            return
-        self.last_error = error
-        if not self.connected or self._outage_is_logged or error.fatal():
-            return
-        if now - self._logged_at > _LOG_AT_MOST_EVERY_SECONDS:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN or not self.last_error:
+            self.last_error = error  # That all are down says less than why.
+        if self.connected and not error.fatal():
+            self._log_outage(self._words(error))
+
+    def _log_outage(self, cause: str) -> None:
+        now = time.monotonic()
+        if not self._outage_is_logged and now - self._logged_at > _LOG_AT_MOST_EVERY_SECONDS:
             self._logged_at, self._outage_is_logged = now, True
-            logger.warning("Kafka: %s; retrying", self._words(error))
+            logger.warning("Kafka: %s; retrying", cause)
 
     def _words(self, error: KafkaError) -> str:
         """librdkafka quotes some of the values that it refuses."""

@@ -6,6 +6,7 @@ from the committed offsets.
 
 import logging
 import threading
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 
@@ -60,6 +61,9 @@ class KafkaMember:
             },
         )
         self._consumer.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
+        self._committing_since: float | None = None
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch_commits, daemon=True).start()
 
     def poll(self, timeout: float) -> Delivery:
         self._writer.serve()
@@ -90,6 +94,7 @@ class KafkaMember:
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, int]) -> None:
         # The group fences a stale member only if offsets are sent, so callers always give some.
         positions = [TopicPartition(self._topic, *position) for position in offsets.items()]
+        self._committing_since = time.monotonic()
         try:
             self._writer.try_commit(records, (positions, self._generation))
         except (Aborted, Fenced, Interrupted) as cause:
@@ -101,13 +106,23 @@ class KafkaMember:
                 self._writer.close()
                 self._writer = self._new_writer()
             raise Rebalanced from cause
+        finally:
+            self._committing_since = None
 
     def pause(self, partition: int) -> None:
         self._consumer.pause([TopicPartition(self._topic, partition)])
 
     def close(self) -> None:
+        self._closed.set()
         self._writer.close()
         self._consumer.close()
+
+    def _watch_commits(self) -> None:
+        """Sending offsets can block for a whole outage, with no word from librdkafka."""
+        while not self._closed.wait(REQUEST_SECONDS / 2):
+            since = self._committing_since
+            if since is not None and time.monotonic() - since > REQUEST_SECONDS:
+                self._clients.note_wait()
 
     def _new_writer(self) -> KafkaWriter:
         return KafkaWriter(self._clients, f"{self._group}.{uuid.uuid4().hex[:12]}", self._stop)
@@ -146,4 +161,4 @@ class KafkaMember:
 
 def _why(cause: Exception) -> str:
     """No other process has a member's transactional id, so fencing only means a timeout."""
-    return "it timed out" if isinstance(cause, Fenced) else str(cause)
+    return "it timed out" if isinstance(cause, Fenced) else str(cause)[:200]

@@ -1,0 +1,62 @@
+"""The list requests of one watch."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from podwire.errors import Unreachable
+from podwire.kube import objects
+from podwire.kube.api import Api
+from podwire.watcher import witness
+from podwire.watcher.news import Watch, is_newer
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+PAGE_SIZE = 500
+_Undecoded = objects.Page[msgspec.Raw]
+_Named = objects.Page[objects.Resource]
+
+
+class Lists:
+    def __init__(self, api: Api, watch: Watch) -> None:
+        self._api, self._watch = api, watch
+
+    def pages(self, version: Mapping[str, str]) -> Iterator[_Undecoded]:
+        """With no `version` the list is current. A stale one would invent deletions."""
+        namespace, query = self._watch.namespace, {**self._watch.query, "limit": str(PAGE_SIZE)}
+        yield (page := self._page(namespace, {**query, **version}, _Undecoded))
+        while token := page.metadata.next_page:
+            yield (page := self._page(namespace, {**query, "continue": token}, _Undecoded))
+
+    def items(self, page: _Undecoded) -> list[Any]:
+        decoded, watch = [], self._watch
+        for item in page.items or []:
+            try:
+                decoded.append(objects.decode(item, watch.kind))
+            except ValueError as error:
+                logger.warning("listing %s: skipped an unreadable item: %s", watch.name, error)
+        return decoded
+
+    def went_back(self, position: str) -> bool:
+        """A watch from the future, or from another past, is accepted. So lists have to tell."""
+        watch = self._watch
+        latest = self._page(watch.namespace, {"limit": "1"}, _Named).metadata.resource_version
+        if is_newer(position, latest):
+            return True
+        seen = watch.trail.witness if watch.is_stored else None
+        return seen is not None and witness.is_contradicted(seen, self._select)
+
+    def _select(self, namespace: str, query: Mapping[str, str]) -> _Named:
+        return self._page(namespace, {**self._watch.query, **query}, _Named)
+
+    def _page(self, namespace: str, query: Mapping[str, str], kind: type[T]) -> T:
+        path, headers = self._watch.resource.path(namespace), self._watch.headers(listing=True)
+        body = self._api.request("GET", path, query=query, headers=headers)
+        try:
+            return objects.decode(body, kind)
+        except ValueError as error:
+            raise Unreachable(f"the list is not readable: {error}") from error
