@@ -12,6 +12,7 @@ from confluent_kafka import admin
 from podwire import bus as buses
 from podwire.bus import base
 from podwire.bus.kafka import member as kafka_member
+from podwire.bus.kafka.clients import Clients
 from podwire.bus.kafka.writer import KafkaWriter
 from podwire.errors import BadInput
 from podwire.schemas import log, topics
@@ -143,6 +144,23 @@ def test_a_commit_that_hangs_is_logged_once(connect, monkeypatch, caplog):
         member.commit([], {0: 0})
 
     assert caplog.text.count("no answer to a commit") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "passes"),
+    [
+        ("FENCED_LEADER_EPOCH", True),
+        ("_TRANSPORT", True),
+        ("TOPIC_AUTHORIZATION_FAILED", False),
+        ("INVALID_REPLICATION_FACTOR", False),
+    ],
+)
+def test_only_a_refusal_ends_a_role(name, passes):
+    error = confluent_kafka.KafkaError(getattr(confluent_kafka.KafkaError, name))
+
+    failure = Clients({"bootstrap.servers": "broker"}, "").failure("use", error)
+
+    assert isinstance(failure, base.Interrupted) == passes
 
 
 def test_a_state_topic_that_is_not_compacted_is_refused(connect, kafka, prefix):

@@ -163,3 +163,5 @@ class KafkaBus:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
+                # After an election, the client asks with its old leader epoch until it lists.
+                self._sizes = self._admin.sizes()

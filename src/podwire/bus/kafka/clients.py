@@ -23,20 +23,23 @@ _DISCARD.disabled = True
 # Errors that follow each other within this time are one outage, unless a commit came between.
 _OUTAGE_SECONDS = 120
 _LOG_AT_MOST_EVERY_SECONDS = 30
-_PASSING = (
-    KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE,
-    KafkaError._ALL_BROKERS_DOWN, KafkaError._RESOLVE, KafkaError._WAIT_COORD,
-    KafkaError.REQUEST_TIMED_OUT, KafkaError.NETWORK_EXCEPTION, KafkaError.BROKER_NOT_AVAILABLE,
-    KafkaError.LEADER_NOT_AVAILABLE, KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION,
-    KafkaError.OFFSET_NOT_AVAILABLE, KafkaError.NOT_CONTROLLER, KafkaError.NOT_COORDINATOR,
-    KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+# What trying again cannot mend. A cluster that is recovering gives too many others to list.
+_REFUSALS = (
+    KafkaError._SSL, KafkaError._INVALID_ARG, KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.UNSUPPORTED_VERSION, KafkaError.INVALID_REQUEST, KafkaError.INVALID_CONFIG,
+    KafkaError.POLICY_VIOLATION, KafkaError.TOPIC_EXCEPTION, KafkaError.INVALID_PARTITIONS,
+    KafkaError.INVALID_REPLICATION_FACTOR, KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.INVALID_RECORD,
 )  # fmt: skip
 # librdkafka wraps its causes in the broker's name and the connection's state.
 _NOISE = re.compile(r"^\S+/(bootstrap|\d+): | \(after \d+ms in state .*$")
 _SECRET = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 # Hiding a shorter one would give it away, by the words that it cut into.
 _SHORTEST_HIDDEN = 6
+
+
+def is_refusal(error: KafkaError) -> bool:
+    return error.code() in _REFUSALS or "AUTH" in error.name()
 
 
 class Clients:
@@ -73,8 +76,8 @@ class Clients:
         except KafkaException as error:
             raise BadInput(f"bad Kafka property: {self._words(error.args[0])}") from None
 
-    def failure(self, doing: str, error: KafkaError, *, passing: bool = False) -> Unreachable:
-        passing = passing or error.code() in _PASSING
+    def failure(self, doing: str, error: KafkaError) -> Unreachable:
+        kind = Unreachable if is_refusal(error) else Interrupted
         if error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT) and self.last_error:
             error = self.last_error
         if error.code() == KafkaError._AUTHENTICATION:
@@ -86,7 +89,6 @@ class Clients:
         else:
             advice = "check -b, security.protocol and the broker"
         cause = self._words(error)
-        kind = Interrupted if passing else Unreachable
         return kind(f"cannot {doing} Kafka at {self.brokers}: {cause}; {advice}")
 
     def unreachable(self) -> Unreachable:

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from podwire.backoff import Backoff
 from podwire.bus.base import Fenced, Interrupted, Outgoing, Stopping
-from podwire.bus.kafka.clients import Clients
+from podwire.bus.kafka.clients import Clients, is_refusal
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,6 @@ _CALL_SECONDS = 3
 # A crashed writer's open transaction holds up every reader for this long.
 _TRANSACTION_MS = 15_000
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
-_NEVER_PASSES = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.INVALID_RECORD)
 
 
 class Aborted(Exception):
@@ -47,7 +46,7 @@ class KafkaWriter:
         try:
             self._call(self._producer.init_transactions)
         except KafkaException as error:
-            raise self._lasting(error.args[0], starting=True) from error
+            raise self._lasting(error.args[0]) from error
 
     def commit(self, records: Sequence[Outgoing]) -> None:
         backoff, is_first = Backoff(first=0.1, longest=2), True
@@ -116,18 +115,17 @@ class KafkaWriter:
                     raise Stopping from error
 
     def _abort(self, error: KafkaError) -> None:
-        if error.fatal() or _is_refusal(error):
+        if error.fatal() or is_refusal(error):
             raise self._lasting(error)
         try:
             self._call(self._producer.abort_transaction)
         except KafkaException as failed:
             raise self._lasting(failed.args[0]) from failed
 
-    def _lasting(self, error: KafkaError, *, starting: bool = False) -> Exception:
+    def _lasting(self, error: KafkaError) -> Exception:
         """This producer is of no more use. The kind of error says whether another could be."""
         if error.code() not in _FENCED and "fenced" not in error.str().lower():
-            passing = not starting and not _is_refusal(error)
-            return self._clients.failure("write to", error, passing=passing)
+            return self._clients.failure("write to", error)
         # Brokers fence a transaction that times out just as they fence a replaced writer.
         if (seconds := self._busy_for()) >= self._timeout:
             return Interrupted(f"a transaction timed out after {seconds:.0f}s")
@@ -141,7 +139,3 @@ class KafkaWriter:
         if self._busy_since is None:
             return 0
         return max(time.monotonic() - self._busy_since[0], time.time() - self._busy_since[1])
-
-
-def _is_refusal(error: KafkaError) -> bool:
-    return error.code() in _NEVER_PASSES or "AUTH" in error.name()
