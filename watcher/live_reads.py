@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from podwire import rules
+from podwire.backoff import Backoff
 from podwire.engines.claims import NamedOwner
 from podwire.errors import PodwireError
 from podwire.kube import objects, resources
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 # Job and Tekton delete pods first and write why just after, so a read at once would be too early.
 _OWNER_LAG_SECONDS = 0.1
 _PARALLEL_READS = 8
+_MAX_UNREAD = 1000
 
 
 class LiveReads:
@@ -35,6 +37,8 @@ class LiveReads:
         self._doubted: dict[tuple[str, str], tuple[NamedOwner, KnownPod]] = {}
         self._of_new_pods: set[tuple[str, str]] = set()
         self._read_after = 0.0
+        self._unread: dict[tuple[str, str], tuple[NamedOwner, KnownPod]] = {}
+        self._retries, self._retry_at = Backoff(1, 60, calm=180), 0.0
 
     def still_exists(self, meta: objects.Meta) -> bool:
         """For a DELETED with no deletionTimestamp. With no answer, the outcome stays unknown."""
@@ -69,6 +73,8 @@ class LiveReads:
                 self._of_new_pods.add((named.namespace, named.id))
 
     def read_owners(self) -> list[Keyed]:
+        if self._unread and time.monotonic() >= self._retry_at:
+            self._doubt_again()
         if not self._doubted:
             return []
         doubted, self._doubted = list(self._doubted.values()), {}
@@ -85,10 +91,22 @@ class LiveReads:
                 records += translator.owner_missing(pod, named)
             elif isinstance(owner, objects.Owner):
                 records += translator.owner(named.kind, owner, deleted=False)
+            elif len(self._unread) < _MAX_UNREAD:
+                if not self._unread:
+                    self._retry_at = time.monotonic() + self._retries.next_delay()
+                self._unread[named.namespace, named.id] = (named, pod)
         return records
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _doubt_again(self) -> None:
+        """No watch will ever speak of an owner that was gone before it was first seen."""
+        unread, self._unread = self._unread, {}
+        for place, doubt in unread.items():
+            if "/".join(place) not in self._translator.known.owners:
+                self._doubted.setdefault(place, doubt)
+                self._of_new_pods.add(place)
 
     def _catch_up(
         self, names: list[NamedOwner], found: list[objects.Owner | Exception | None]

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from podwire.errors import Unreachable
 from podwire.kube import objects, resources
 from podwire.kube.api import Api
 from podwire.schemas import log
@@ -13,6 +14,7 @@ from podwire.watcher.intake import Intake
 from podwire.watcher.known import Checkpoint, Known
 from podwire.watcher.live_reads import LiveReads
 from podwire.watcher.translator import Translator
+from tests import waiting
 from tests.story import Story
 
 
@@ -94,3 +96,17 @@ def test_a_verdict_still_on_its_way_is_not_lost_to_a_read_that_finds_its_owner_g
     ending = [("deleted", "Succeeded"), ("added", "")] if is_reused else [("missing", "")]
     said = [(record.change, record.owner.phase) for record in owners]
     assert said == [("added", ""), ("modified", "Succeeded"), *ending]
+
+
+def test_an_owner_that_could_not_be_read_is_read_again(cluster, pods_change, monkeypatch):
+    def refuse(*arguments, **named):
+        raise Unreachable("too many requests")
+
+    cluster.install_workflow_runs()
+    with monkeypatch.context() as patch:
+        patch.setattr(Api, "get", refuse)
+        [(_, pod)] = pods_change(cluster.start_cyclone_pod("stray", "never-was"))
+
+    [(_, owner)] = waiting.until(pods_change)
+
+    assert (pod.change, owner.change) == ("added", "missing")
