@@ -68,7 +68,10 @@ def stop_for(state: State, attempt: Attempt, pod: log.Pod, run: Run) -> Stop:
         stops.append(Stop("over", "its run"))
     # A pipeline's deadline reaches its tasks as a plain stop.
     ranked = sorted(stops, key=lambda stop: (stop.intent != "deadline", not stop.intent))
-    return ranked[0] if ranked else _NO_STOP
+    stop = ranked[0] if ranked else _NO_STOP
+    if stop.intent == "suspend" and run.queue and run.waits and run.queue.shown.eviction:
+        return stop._replace(eviction=run.queue.shown.message or run.queue.shown.eviction)
+    return stop
 
 
 def _is_another(owner: OwnerState, attempt: Attempt) -> bool:

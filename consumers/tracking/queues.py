@@ -1,7 +1,10 @@
 """How long a run has waited for quota. It waits for as long as any of its Workloads does."""
 
+import msgspec
+
 from podwire import times
-from podwire.consumers.tracking.state import Queued, Run, State
+from podwire.consumers.tracking.state import OwnerState, Queued, Run, State
+from podwire.consumers.verdicts.facts import BY_KUEUE
 from podwire.schemas import log, status
 
 
@@ -11,6 +14,11 @@ def held_by(owner: log.Owner) -> tuple[str, str]:
         reason = "Queued" if owner.intent == "suspend" else owner.reason or "Waiting"
         return reason, owner.message or f"{owner.id} is waiting"
     return ("Suspended", f"{owner.id} is suspended") if owner.intent == "suspend" else ("", "")
+
+
+def standing(workload: OwnerState) -> log.Queueing:
+    said = workload.said.queueing or log.Queueing(state="finished")
+    return msgspec.structs.replace(said, state="finished") if workload.absent else said
 
 
 def note(state: State, run: Run, said: log.Queueing | None, now: int) -> bool:
@@ -54,18 +62,23 @@ def report(run: Run, now: int) -> status.Queue | None:
 
 def hold_up(run: Run) -> tuple[str, str]:
     """The run's reason and message. Kueue holds work back by suspending it, so it says more."""
-    if not run.queue or not run.waits or run.ended_by or (run.reason and not run.held):
+    if not run.queue or run.ended_by:
         return run.reason, run.message
     shown = run.queue.shown
+    if shown.state == "admitted" and run.reason in ("Suspended", "Queued"):
+        return "", ""  # Its owner is about to hear.
+    if not run.waits or not (run.held or run.reason in ("", BY_KUEUE)):
+        return run.reason, run.message
     preempted = shown.eviction == "Preempted"
     start = "was preempted, and " if preempted else "was evicted, and " if shown.eviction else ""
     place = f"the queue {shown.queue}" if shown.queue else "Kueue, with no queue name"
-    why = shown.message or shown.reason
-    return "Preempted" if preempted else "Queued", f"it {start}waits in {place}: {why}"
+    why = shown.message or ("" if shown.reason == "Pending" else shown.reason)
+    return "Preempted" if preempted else "Queued", f"it {start}waits in {place}{why and ': '}{why}"
 
 
 def _told(queued: Queued | None) -> object:
     if queued is None:
         return None
     shown = queued.shown
-    return shown.queue, queued.waited, queued.since and (queued.since, shown.reason, shown.message)
+    wait = queued.since and (queued.since, shown.reason, shown.message)
+    return shown.queue, shown.state == "admitted", queued.waited, wait

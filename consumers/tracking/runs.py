@@ -6,6 +6,7 @@ from podwire import times
 from podwire.consumers.tracking import grounds, queues, stages
 from podwire.consumers.tracking.context import Context
 from podwire.consumers.tracking.state import Attempt, OwnerState, Run, Verdict
+from podwire.consumers.verdicts.facts import BY_KUEUE
 from podwire.schemas import log, status
 from podwire.settings.profile import Profile
 
@@ -69,6 +70,8 @@ class Runs:
         if not run.held:
             if after.phase == "Stuck" and after.failure:
                 run.reason, run.message = after.failure.code, f"{pod.name}: {after.message}"
+            elif after.reason == BY_KUEUE:
+                run.reason, run.message = after.reason, f"{pod.name}: {after.message}"
             elif not run.count("Stuck"):
                 run.reason = run.message = ""
         self.review(run, changed=True)
@@ -99,13 +102,12 @@ class Runs:
         return starts_at
 
     def workload_changed(self, workload: OwnerState) -> None:
-        said, context = workload.said, self._context
-        is_over = workload.absent or not said.queueing or said.queueing.state == "finished"
-        if is_over and workload.key not in self._state.runs:
+        context, said = self._context, queues.standing(workload)
+        if said.state == "finished" and workload.key not in self._state.runs:
             return
-        run = self._get(workload.key, said.profile, said.created_at)
+        run = self._get(workload.key, workload.said.profile, workload.said.created_at)
         if not run.ended_by:
-            changed = queues.note(self._state, run, said.queueing, context.now)
+            changed = queues.note(self._state, run, said, context.now)
             run.changed_at = context.watched if changed else run.changed_at
             self.review(run, changed=changed)
 

@@ -9,6 +9,8 @@ from podwire.schemas import log
 from podwire.schemas.status import StagePhase
 from podwire.settings.profile import Profile
 
+BY_KUEUE = "QueueStopped"  # The reason of a pod that Kueue stopped.
+
 
 class Warnings(msgspec.Struct, gc=False, omit_defaults=True):
     """What Events or earlier states have said of a pod, and its latest state may not show."""
@@ -29,6 +31,7 @@ class Stop(NamedTuple):
     ahead: bool = False  # It may have been logged before its own cause.
     unexplained: bool = False  # No pod of the run has ended, so none has ended the owner.
     resumed_at: int = 0
+    eviction: str = ""  # Why Kueue has evicted the run, if it has.
 
 
 class Subject(NamedTuple):

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from podwire import rules, times
-from podwire.consumers.verdicts.facts import Finding, Subject, failure
+from podwire.consumers.verdicts.facts import BY_KUEUE, Finding, Subject, failure
 from podwire.rules import Group
 from podwire.schemas import log
 
 _OWN_LIMITS = ("storage-limit", "pod-deadline")
-_BY_KUEUE = ("TerminationTarget", "True")
+_KUEUES_MARK = ("TerminationTarget", "True")
 _CANCELLED = {
     "stop": ("OwnerStopped", "was stopped"),
     "suspend": ("OwnerSuspended", "was suspended"),
@@ -126,9 +126,10 @@ def _by_owner(
         began = at = ended.finished_at
     else:
         return None
-    if mark := next((c for c in pod.conditions if (c.type, c.status) == _BY_KUEUE), None):
-        message = f"Kueue stopped it: {mark.message or mark.reason}"
-        stopped = Finding("Cancelled", "stopped-by-owner", None, "QueueStopped", message)
+    mark = next((c for c in pod.conditions if (c.type, c.status) == _KUEUES_MARK), None)
+    if mark or stop.eviction:
+        message = f"Kueue stopped it: {(mark.message or mark.reason) if mark else stop.eviction}"
+        stopped = Finding("Cancelled", "stopped-by-owner", None, BY_KUEUE, message)
         return _Interruption(began, stopped)
     if pod.created_at < stop.resumed_at and at <= stop.resumed_at:
         # The owner's watch ran ahead, through the whole of a suspension.

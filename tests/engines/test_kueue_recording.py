@@ -1,6 +1,7 @@
-"""A recording of Kueue v0.17.0 on Kubernetes 1.34.3, with quota for one CPU.
+"""Recordings of Kueue v0.17.0 on Kubernetes 1.34.3, with quota for one CPU.
 
-The PodRun `urgent` preempted the Job `plain-job`, and `waiting-job` then queued behind both.
+In one, the PodRun `urgent` preempted the Job `plain-job`, and `waiting-job` queued behind both.
+In the other, the plain pod `high` preempted `low`, while `later` waited.
 """
 
 import itertools
@@ -42,3 +43,14 @@ def test_the_preempted_pod_is_cancelled_and_nothing_fails():
     assert [(s.run, s.phase) for s in stages if s.phase != "Succeeded"] == [
         ("plain-job", "Cancelled")
     ]
+
+
+def test_plain_pods_wait_and_are_preempted_under_kueues_pod_integration():
+    runs = published("pods.jsonl.gz", status.WorkflowStatus)
+    assert {"Queued", "Preempted"} <= {run.reason for run in runs if run.run in ("low", "later")}
+    stages = [s for s in published("pods.jsonl.gz", status.StageStatus) if s.final]
+    assert {s.pod: (s.phase, s.reason) for s in stages} == {
+        "low": ("Cancelled", "QueueStopped"),
+        "high": ("Succeeded", "Completed"),
+        "later": ("Succeeded", "Completed"),
+    }

@@ -146,7 +146,9 @@ def _run_reason(run: status.WorkflowStatus) -> str:
             before > 0
         )
         wait = f"{run.reason}: in {queue.name} since {since}{earlier}"
-        reason = wording.cause(wait, queue.message or queue.reason)
+        reason = wording.cause(wait, queue.message or wording.telling(queue.reason))
+    elif run.reason == "Queued":
+        reason = wording.cause(run.reason, run.message)
     else:
         reason = "" if run.phase == "Succeeded" else wording.telling(run.reason) or run.message
     return f"{reason} [degraded]".lstrip() if run.degraded else reason

@@ -37,7 +37,8 @@ def why_run(run: WorkflowStatus, stages: list[StageStatus], now: int) -> str:
         since = times.format_second(run.queue.waiting_since)
         event = "was preempted, and " if run.reason == "Preempted" else ""
         wait = f"It {event}has waited in the queue {run.queue.name} since {since}"
-        parts.append(_sentence(wording.cause(wait, run.queue.message or run.queue.reason)))
+        why = run.queue.message or wording.telling(run.queue.reason)
+        parts.append(_sentence(wording.cause(wait, why)))
     elif run.reason and not run.ended_by and not run.counts.get("Stuck"):
         parts.append(_sentence(wording.cause(run.reason, run.message)))
     if run.queue and (run.queue.waiting_since or run.queue.queued_seconds):

@@ -64,7 +64,8 @@ def of_owner(record: log.OwnerChange) -> str:
 def _of_workload(said: log.Queueing) -> str:
     if said.state == "waiting":
         verb = "was evicted, and waits" if said.eviction else "waits"
-        return _with(f"{verb} in the queue {said.queue}", telling(said.reason), said.message)
+        reason = "" if said.message.startswith(said.reason) else telling(said.reason)
+        return _with(f"{verb} in the queue {said.queue}", reason, said.message)
     return f"is admitted by {said.cluster_queue}" if said.state == "admitted" else "has finished"
 
 

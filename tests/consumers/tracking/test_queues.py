@@ -44,11 +44,13 @@ def test_a_queued_job_says_where_why_and_since_when(order):
 
 def test_a_preempted_job_has_cancelled_pods_and_its_waits_add_up():
     story = Story().see(HELD, 1).see(kueue.waiting(HELD), 1).see(kueue.admitted(HELD, 20), 20)
+    assert story.wait(20).run().reason == ""
     story.see(b.job(), 20).see(job_pod(created=21), 22).wait(30)
     assert (story.run().reason, story.run().queue.waiting_since) == ("", None)
     story.see(kueue.preempted(HELD, 50), 50).see(HELD, 50)
     story.see(deleted(job_pod(created=21), 50), 51).wait(60)
-    assert outcome(story.stage()) == ("Cancelled", "OwnerSuspended")
+    assert outcome(story.stage()) == ("Cancelled", "QueueStopped")
+    assert story.stage().message == f"Kueue stopped it: {kueue.PREEMPTED}"
     assert (story.run().reason, story.run().queue.reason) == ("Preempted", "Preempted")
     assert story.run().queue.waiting_since == at(50)
     story.see(kueue.readmitted(HELD, 150), 150).see(b.job("job", b.condition("Complete")), 200)
@@ -63,6 +65,11 @@ def test_a_pod_seen_to_die_only_after_its_owner_resumed_was_still_suspended():
     story.see(deleted(job_pod(), 30), 60).see(deleted(job_pod("late", created=41), 50), 60)
     assert outcome(story.stage("job-a")) == ("Cancelled", "OwnerSuspended")
     assert outcome(story.stage("late")) == ("Failed", "PodDeleted")
+
+
+def test_a_run_that_is_suspended_and_gives_up_its_workload_says_suspended():
+    story = Story().see(b.job(), 1).see(kueue.admitted(HELD, 1), 1).see(HELD, 9).wait(20)
+    assert story.see(kueue.admitted(HELD, 1), 21, "DELETED").wait(30).run().reason == "Suspended"
 
 
 def test_a_workload_first_seen_admitted_still_gives_its_wait_once():
@@ -107,6 +114,7 @@ def test_a_pod_that_kueue_itself_stops_is_cancelled():
     mark = b.condition("TerminationTarget", "True", "WorkloadEvicted", kueue.PREEMPTED, 30)
     story = Story().see(b.pod(), 1).see(b.pod(deleted=30, status={"conditions": [mark]}), 30)
     assert outcome(story.stage()) == ("Cancelled", "QueueStopped")
+    assert story.wait(40).run().reason == "QueueStopped"
 
 
 def test_waits_that_overlap_count_once():
