@@ -5,9 +5,10 @@ import contextlib
 import pytest
 
 from podwire.bus import base
+from podwire.errors import BadInput
 from podwire.schemas import codec, log, topics
 from tests.builders import exited, pod, running
-from tests.consumers.running import BUSES, NEVER, consuming, life_of, on_bus, publish
+from tests.consumers.running import BUSES, NEVER, ONE_STAGE, consuming, life_of, on_bus, publish
 from tests.story import Story
 
 
@@ -155,3 +156,35 @@ def test_a_consumer_that_acts_reads_only_its_own_clusters_records(site):
 
     with consuming(site, "cleanup"):
         assert [record.cluster for record in site.until(lambda: site.read("cleanups"))] == ["east"]
+
+
+def test_a_log_that_ends_before_the_consumers_place_is_refused(site):
+    state = topics.state_of("status")
+    publish(
+        site,
+        [*life_of("run"), base.Outgoing(state, b"position/pod-events", codec.encode_state(99))],
+    )
+
+    with consuming(site) as consumer, pytest.raises(BadInput, match="not the log that it read"):
+        consumer.result(60)
+
+
+def test_a_partition_with_no_place_for_its_state_is_paused(site, kafka, caplog):
+    site.configure(bus={"brokers": kafka.bootstrap, "partitions": 2})
+    site.bus.ensure(topics.state_of("status"), 1)
+    publish(site, life_of("first"), partition=0)
+    publish(site, life_of("added"), partition=1)
+
+    with consuming(site):
+        site.until(lambda: site.endings() and "paused partition 1" in caplog.text)
+
+    assert site.endings() == [("first", "Succeeded", "stages")]
+
+
+def test_an_ended_pod_that_a_restore_brings_back_does_not_end_again():
+    ended = pod(annotations=ONE_STAGE, containers={"main": exited()})
+    story = Story().see(ended, 10).see(ended, 20, "DELETED")
+
+    story.see(pod(annotations=ONE_STAGE), 30, "ADDED").see(ended, 40).wait(5000)
+
+    assert story.endings() == [("Succeeded", "stages")]

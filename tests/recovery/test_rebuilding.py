@@ -12,6 +12,8 @@ from podwire.consumers.tracking.attempts import Attempts
 from podwire.errors import BadInput, Unreachable
 from podwire.recovery.rebuilding import Rebuild
 from podwire.schemas import codec, log, topics
+from podwire.watcher.known import KnownPod
+from podwire.watcher.publisher import Publisher
 from tests import builders
 from tests.builders import exited, pod
 from tests.consumers.running import NEVER, consuming, expire_log, life_of, publish
@@ -301,3 +303,16 @@ def test_a_record_of_a_newer_podwire_stops_it_before_it_changes_anything(site):
     with pytest.raises(codec.UnknownSchema):
         rebuild(site)
     assert state_of(site) == before
+
+
+def test_it_waits_for_a_running_watcher_to_repeat_its_pods(site):
+    with contextlib.closing(Publisher(site.bus, "default/all", NEVER)) as watcher:
+        watcher.known.pods.put(
+            "uid", KnownPod("default/batch/podwire/run", "podwire", "batch", "p")
+        )
+        publish(site, life_of("other"))
+        expire_log(site)
+        watcher.publish([("default/all", log.Tick(1, "default/all"))])
+
+    with pytest.raises(Unreachable, match="has yet to repeat pods"):
+        rebuild(site)

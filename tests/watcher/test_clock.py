@@ -1,9 +1,13 @@
+import contextlib
+import threading
 import types
 
 import pytest
 
 from podwire import times
+from podwire.schemas import log
 from podwire.watcher import clock
+from podwire.watcher.publisher import Publisher
 
 TRUE_START = 1_000 * times.DAY
 
@@ -42,3 +46,12 @@ def test_a_log_that_is_ahead_neither_goes_back_nor_stops_and_is_met_in_the_end(w
         assert read[-1] - read[-2] >= 899
 
     assert read[-1] == world.true()
+
+
+def test_a_successor_starts_from_the_last_tick_and_not_from_the_last_change(site):
+    ahead = times.now() + times.HOUR
+    with contextlib.closing(Publisher(site.bus, "a/all", threading.Event())) as first:
+        first.publish([("a/all", log.Tick(ahead, "a/all"))])
+
+    with contextlib.closing(Publisher(site.bus, "a/all", threading.Event())) as second:
+        assert clock.LogClock(second.last_time, lambda: None).now() >= ahead

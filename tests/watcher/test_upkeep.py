@@ -1,0 +1,54 @@
+import pytest
+
+from podwire.kube import objects, resources
+from podwire.schemas import log, topics
+from podwire.settings import loading
+from podwire.watcher import watches
+from podwire.watcher.known import Checkpoint, Known, KnownOwner
+from podwire.watcher.news import ListStarted, Repeated, Watch
+from podwire.watcher.upkeep import Upkeep
+from tests.consumers.running import expire_log, life_of, publish
+
+
+def test_objects_are_repeated_once_each_time_that_retention_passes_them(site):
+    known, pods = Known(), Watch(resources.PODS, objects.Pod)
+    site.bus.ensure(topics.POD_EVENTS)
+    upkeep = Upkeep(site.bus, known, [pods])
+    known.checkpoints.put(pods.name, Checkpoint("1", 0, "", ""))
+
+    def must_repeat():
+        upkeep.check_retention()
+        was_asked, pods.trail.must_repeat = pods.trail.must_repeat, False
+        upkeep.prepare([(pods, Repeated([], is_last=True))])
+        return was_asked
+
+    for _ in range(2):
+        publish(site, life_of("run"))
+        assert not must_repeat()
+        expire_log(site)
+        assert [must_repeat(), must_repeat()] == [True, False]
+
+
+def test_a_gap_starts_no_later_than_the_last_tick(site):
+    pods = Watch(resources.PODS, objects.Pod)
+    upkeep, gap = Upkeep(site.bus, Known(), [pods]), log.Gap(900, "w", 900, pods.name)
+    upkeep.widen_gaps([("w", log.Tick(100, "w"))])
+
+    upkeep.prepare([(pods, ListStarted("the watch history expired"))])
+    upkeep.widen_gaps([("w", gap)])
+
+    assert gap.since == 100
+
+
+@pytest.mark.parametrize(("version", "kept"), [("50", ""), ("51", "51")])
+def test_a_list_beats_an_owner_unless_a_live_read_ran_ahead_of_the_watch(site, version, kept):
+    [jobs] = [
+        watch for watch in watches.plan(loading.from_mapping({})) if watch.name == "jobs.batch"
+    ]
+    known = Known()
+    known.checkpoints.put(jobs.name, Checkpoint("50", 0, "", ""))
+    known.owners.put("ns/Job/job", KnownOwner("key", "job", "uid", version))
+
+    Upkeep(site.bus, known, [jobs]).prepare([(jobs, ListStarted("the watch history expired"))])
+
+    assert known.owners["ns/Job/job"].resource_version == kept
