@@ -5,7 +5,7 @@ which needs only each pod's `index`, `attempt` and `pod`.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from podwire.schemas.podrun import PodRun, Stage
@@ -18,7 +18,7 @@ MAX_POD_BYTES = 1536 << 10
 TOO_LARGE = "its pods would be larger than the 1.5 MiB that a cluster stores"
 
 _PLACEHOLDER = re.compile(r'\{\{\s*(?:\$?\.(?P<name>[^{}]*)|"\{\{"\s*)\}\}')
-_DOLLAR = re.compile(r"\$[$(]")
+_SPECIAL_DOLLAR = re.compile(r"\$(?=[$(])")
 
 
 class Piece(NamedTuple):
@@ -88,30 +88,23 @@ def for_the_kubelet(pieces: list[Piece]) -> str:
     The author's own `$(NAME)` and `$$` keep their meaning.
     """
     # A slot's name stands in for its value: neither holds a dollar or a bracket.
-    text = "".join(piece.text for piece in pieces)
-    if not _DOLLAR.search(text):
-        return pattern(pieces)
-    doubled = set(_dollars_to_double(text, [p.is_value for p in pieces for _ in p.text]))
-    escaped, start = [], 0
-    for piece in pieces:
-        letters = ("$$" if at in doubled else c for at, c in enumerate(piece.text, start))
-        escaped.append(piece._replace(text="".join(letters)))
-        start += len(piece.text)
-    return pattern(escaped)
-
-
-def _dollars_to_double(text: str, is_value: list[bool]) -> Iterator[int]:
-    """Reads the text as the kubelet will."""
-    position, last_bracket = 0, text.rfind(")")
-    while found := _DOLLAR.search(text, position):
-        at = found.start()
-        if is_value[at] or is_value[at + 1]:
-            yield at
-            position = at + 1
-        elif found[0] == "$(" and at < last_bracket:
-            position = text.index(")", at) + 1  # The kubelet unescapes nothing in a reference.
+    last_bracket = max((at for at, piece in enumerate(pieces) if ")" in piece.text), default=-1)
+    escaped, in_reference = [], False
+    for at, piece in enumerate(pieces):
+        kept, rest = "", piece.text
+        if in_reference:  # The kubelet unescapes nothing up to the closing bracket.
+            inside, bracket, rest = rest.partition(")")
+            kept, in_reference = inside + bracket, not bracket
+        if piece.is_value:
+            unpaired = rest = _SPECIAL_DOLLAR.sub("$$", rest)
         else:
-            position = at + 2
+            unpaired = rest.rpartition(")")[2].replace("$$", "")
+            in_reference |= "$(" in unpaired and at < last_bracket
+        following = pieces[at + 1].text if at + 1 < len(pieces) else ""
+        if unpaired.endswith("$") and following.startswith(("$", "(")) and not in_reference:
+            rest += "$"
+        escaped.append(piece._replace(text=kept + rest))
+    return pattern(escaped)
 
 
 class Filler:
