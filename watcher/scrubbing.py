@@ -69,7 +69,7 @@ class Scrubber:
                 speakers += [(entry, "message") for entry in entries]
         said = [(s, f) for s, f in speakers if isinstance(s, dict) and isinstance(s.get(f), str)]
         if texts := [speaker[field] for speaker, field in said]:
-            found = _found(_values(_settings_in(owner.spec)), texts, _public(owner.metadata))
+            found = _found(_values(_settings_in(owner.spec)), texts, owner.metadata, [])
             for (speaker, field), text in zip(said, texts, strict=True):
                 speaker[field] = MARK if found is None else self._redactor.message(text, found)
         if kind.outputs:
@@ -98,8 +98,7 @@ class Scrubber:
             if len(outputs) == len(texts):
                 return outputs
         values = _of_containers(raw) if len(raw) < _MAX_CACHED else _of_containers.__wrapped__(raw)
-        public = " ".join([_public(pod.metadata), *(f"{c.name} {c.image}" for c in containers)])
-        found = _found(values, texts, public)
+        found = _found(values, texts, pod.metadata, containers)
         if found is None:
             return [MARK for _ in texts]
         secret = tuple(value for value in found if value in values.secret)
@@ -108,12 +107,19 @@ class Scrubber:
         ]
 
 
-def _found(values: _Values, texts: list[str], public: str) -> list[str] | None:
+def _found(
+    values: _Values, texts: list[str], meta: objects.Meta, containers: list[objects.Container]
+) -> list[str] | None:
     """The values that the texts quote, or None if there is too much to search."""
     joined = "\0".join(texts)
     if len(values.every) * len(joined) > _MAX_SEARCH:
         return None
-    return [value for value in values.every if value in joined and value not in public]
+    if found := [value for value in values.every if value in joined]:
+        # These are no secret, though an env value may repeat one.
+        names = (f"{container.name} {container.image}" for container in containers)
+        public = " ".join((meta.name, meta.namespace, *meta.labels.values(), *names))
+        found = [value for value in found if value not in public]
+    return found
 
 
 def _may_name_a_secret(raw: bytes) -> bool:
@@ -127,11 +133,6 @@ def _of_containers(raw: bytes) -> _Values:
         return _values(_settings_in(objects.loads(b"[%b]" % raw)))
     except ValueError:
         return _Values([], set())
-
-
-def _public(meta: objects.Meta) -> str:
-    """What is no secret, though an env value may repeat it."""
-    return " ".join((meta.name, meta.namespace, *meta.labels.values()))
 
 
 def _settings_in(spec: Any) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ import gzip
 import json
 
 import msgspec
+import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
@@ -93,6 +94,11 @@ def replay(items):
 @given(damaged(st.sampled_from(FILES)))
 def test_damaged_bytes_are_read_or_refused(data):
     replay(read([data])[0])
+
+
+@pytest.mark.parametrize("value", ["!!bool maybe", "!!int ''", "!!float ''", "!!int x"])
+def test_a_yaml_value_that_does_not_fit_its_tag_is_refused(value):
+    assert read([f"kind: Pod\nspec: {value}\n".encode()])[1].startswith("file, line 1: this YAML")
 
 
 @fuzz

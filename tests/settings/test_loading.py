@@ -151,3 +151,10 @@ def test_a_variable_can_give_namespace_pairs_and_a_pattern_that_holds_a_comma():
     security = loading.load(environment=environment).security
     assert [pair.owners for pair in security.namespace_pairs] == ["b"]
     assert [pattern.text for pattern in security.redact] == ["k{2,3}"]
+
+
+@pytest.mark.parametrize("value", ["!!bool maybe", "!!int ''", "!!timestamp soon"])
+def test_a_value_that_does_not_fit_its_tag_is_refused(tmp_path, value):
+    (tmp_path / "tagged.yaml").write_text(f"cluster: {value}")
+    with pytest.raises(BadInput, match="does not fit its !!tag"):
+        loading.load(str(tmp_path / "tagged.yaml"))

@@ -37,6 +37,8 @@ def split(
         except yaml.YAMLError as error:
             line, problem = describe_syntax_error(error, text)
             yield first + line - 1, Damage(problem)
+        except LookupError:
+            yield first, Damage("this YAML holds a value that does not fit its !!tag")
         except (ValueError, TypeError, RecursionError) as error:
             yield first, Damage(f"this YAML cannot be read: {error}")
 

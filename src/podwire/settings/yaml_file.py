@@ -55,6 +55,8 @@ class Document:
         except (yaml.YAMLError, ValueError) as error:
             line, problem = describe_syntax_error(error, text)
             raise BadInput(f"{name}, line {line}: {problem}") from error
+        except (LookupError, AttributeError) as error:
+            raise BadInput(f"{name} holds a value that does not fit its !!tag") from error
         except RecursionError as error:
             raise BadInput(f"{name} is nested more than {_MAX_DEPTH} levels deep") from error
 
