@@ -121,7 +121,8 @@ class _Loop:
                 self._stateless[partition] = obstacle
                 continue
             with self._pulse.waiting(f"restoring the state of partition {partition}"):
-                self._steps[partition] = keeper.restore(partition, self._stop)
+                has_read = partition in self._member.resumed_at
+                self._steps[partition] = keeper.restore(partition, self._stop, has_read=has_read)
         self._hand_over(self._actions(list(self._steps), changed_only=False), everything=True)
         if assigned:
             logger.info(

@@ -29,12 +29,7 @@ def lost(name: str) -> Unreachable:
 class Keeper:
     def __init__(self, consumer: Consumer, settings: Settings, bus: Bus) -> None:
         self._consumer, self._settings, self._bus = consumer, settings, bus
-        self._name, self._group = consumer.view.name, consumer.group(settings)
-        self._topic = topics.state_of(self._group)
-
-    @functools.cached_property
-    def _committed(self) -> dict[int, int]:
-        return self._bus.committed(self._group, topics.POD_EVENTS)
+        self._name, self._topic = consumer.view.name, topics.state_of(consumer.group(settings))
 
     @functools.cached_property
     def _bounds(self) -> list[tuple[int, int]]:
@@ -47,9 +42,7 @@ class Keeper:
         topic = self._settings.bus.prefix + self._topic.name
         return f"{topic} has only {size} partitions: give it as many as pod-events, and restart"
 
-    def restore(self, partition: int, stop: threading.Event) -> Step:
-        # Read before the state, which commits together with it and so cannot be older.
-        has_read = self._committed.get(partition, 0) > 0
+    def restore(self, partition: int, stop: threading.Event, *, has_read: bool) -> Step:
         entries = self._bus.load(self._topic, partition, stop)
         try:
             step = Step(self._settings, [self._consumer.view], entries)

@@ -78,6 +78,9 @@ class Delivery(NamedTuple):
 
 
 class Member(Protocol):
+    # The group's offsets when it was last assigned, for the partitions that had one.
+    resumed_at: dict[int, int]
+
     def poll(self, timeout: float) -> Delivery: ...
 
     def assignment(self, timeout: float) -> list[int] | None:

@@ -199,6 +199,7 @@ class _Member:
         self._writer = writer
         self._topic = writer.database.name(topic.name)
         self._next: int = writer.next_offset or 0
+        self.resumed_at = {0: self._next} if self._next else {}
         self._reader = _Reader(writer.database, topic, start=self._next)
         self._announced = self._paused = False
         self._pulse, self._measured_at = health.current(), float("-inf")

@@ -123,7 +123,9 @@ class KafkaBus:
 
     def committed(self, group: str, topic: Topic) -> dict[int, int]:
         request = ConsumerGroupTopicPartitions(self._clients.prefix + group)
-        [future] = self._admin.client.list_consumer_group_offsets([request]).values()
+        [future] = self._admin.client.list_consumer_group_offsets(
+            [request], request_timeout=3 * REQUEST_SECONDS
+        ).values()
         found = self._admin.result(future, "read a group's offsets from").topic_partitions
         return {part.partition: part.offset for part in found if part.topic == self._name(topic)}
 

@@ -39,6 +39,7 @@ logger = logging.getLogger(__name__)
 class KafkaMember:
     def __init__(self, clients: Clients, group: str, topic: str, stop: threading.Event) -> None:
         self._clients, self._group, self._topic, self._stop = clients, group, topic, stop
+        self.resumed_at: dict[int, int] = {}
         self._assigned: list[int] = []
         self._must_restore = False
         self._generation: object = None
@@ -152,6 +153,7 @@ class KafkaMember:
             if self._stop.wait(0.2):
                 raise Stopping
             return False
+        self.resumed_at = {part.partition: part.offset for part in committed if part.offset > 0}
         for part in committed:
             part.offset = part.offset if part.offset >= 0 else OFFSET_BEGINNING
         self._consumer.assign(committed)
