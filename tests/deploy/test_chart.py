@@ -126,13 +126,13 @@ def test_settings_arrive_as_written_and_a_change_restarts_every_pod():
         ),
     ],
 )
-def test_kafka_credentials_come_from_secrets(kafka, expected, monkeypatch):
+def test_kafka_credentials_come_from_secrets(kafka, expected):
     release = Release(kafka=KAFKA | kafka)
     files = release.secret_files("status") if "ssl.ca.location" in expected else {}
-    for name, value in release.environment("status").items():
-        monkeypatch.setenv(name, files.get(value, value))
     resolved = properties.resolve(release.settings("status").bus)
-    assert resolved == expected | {"bootstrap.servers": "kafka:9092"}
+    assert {name: files.get(value, value) for name, value in resolved.items()} == expected | {
+        "bootstrap.servers": "kafka:9092"
+    }
 
 
 def test_a_properties_file_comes_from_a_secret():
@@ -178,6 +178,7 @@ def test_alerts_and_the_dashboard_ask_only_for_metrics_that_exist():
         ({"kafka": {"broker": "kafka:9092"}}, "'broker' not allowed"),
         ({"watcher": {"replicas": 2}}, "exactly one watcher"),
         ({"settings": {"election": {"namespace": "home"}}}, "set watcher.replicas"),
+        ({"consumers": {"launcher": None}}, "missing property 'launcher'"),
         ({"settings": {"wacher": {}}}, "wacher"),
         ({"settings": {"watcher": {"namespaces": "a,b"}}}, "want array"),
         ({"settings": {"bus": {"brokers": "kafka:9092"}}}, "set kafka.brokers"),
