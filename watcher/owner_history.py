@@ -4,14 +4,21 @@ A live read gives only the present. If a name has been reused, or its owner is g
 that came first is still on its way, and would arrive too late to end its run.
 """
 
+import collections
 import contextlib
+import dataclasses
 import time
 from collections.abc import Mapping
+from concurrent.futures import Executor
 
+from podwire.engines.claims import NamedOwner
 from podwire.errors import PodwireError
 from podwire.kube import objects
 from podwire.kube.api import NETWORK_ERRORS, Api
 from podwire.kube.resources import Resource
+from podwire.watcher.known import Known, KnownPod
+from podwire.watcher.news import is_newer
+from podwire.watcher.translator import Keyed, Translator
 
 # The server sends what a new watch has missed at once, but nothing marks the end of it.
 _SILENCE_SECONDS = 0.3
@@ -20,13 +27,68 @@ _LONGEST_SECONDS = 5
 Event = objects.WatchEvent[objects.Owner]
 
 
-def since(
-    api: Api, resource: Resource, namespace: str, version: str, present: Mapping[str, str]
-) -> dict[str, list[Event]]:
-    """The changes of each name in `present`, up to its resourceVersion there, or its deletion.
+@dataclasses.dataclass(slots=True)
+class Doubt:
+    """An owner that a pod names, and what a live read found."""
+
+    named: NamedOwner
+    pod: KnownPod
+    pod_is_new: bool
+    found: objects.Owner | Exception | None = None
+
+    @property
+    def resource(self) -> Resource:
+        return Resource(self.named.kind.api_version, self.named.kind.plural)
+
+
+def catch_up(
+    api: Api, translator: Translator, doubts: Mapping[str, Doubt], pool: Executor
+) -> list[Keyed]:
+    """The records that must come before those of the reads."""
+    lagging: dict[tuple[Resource, str], list[Doubt]] = collections.defaultdict(list)
+    for entry_id, doubt in doubts.items():
+        if _lags(translator.known, entry_id, doubt):
+            lagging[doubt.resource, doubt.named.namespace].append(doubt)
+    histories = [
+        pool.submit(_changes, api, group, _position(translator.known, group[0]))
+        for group in lagging.values()
+    ]
+    records = []
+    for group, history in zip(lagging.values(), histories, strict=True):
+        for doubt in group:
+            events = history.result()[doubt.named.name]
+            if events and events[-1].type == "DELETED":
+                events.pop()  # Forgotten now, it would be logged afresh when the watch brings it.
+            elif events and doubt.found is None:
+                doubt.found = events[-1].object  # It has come since the read.
+            for event in events:
+                deleted = event.type == "DELETED"
+                records += translator.owner(doubt.named.kind, event.object, deleted=deleted)
+    return records
+
+
+def _lags(known: Known, entry_id: str, doubt: Doubt) -> bool:
+    logged, position = known.owners.get(entry_id), _position(known, doubt)
+    if isinstance(doubt.found, objects.Owner):
+        live = doubt.found.metadata
+        return (not logged or logged.uid != live.uid) and is_newer(live.resource_version, position)
+    # Where a pod only dies, an owner that is not known was seen to go.
+    return doubt.found is None and bool(position and (logged or doubt.pod_is_new))
+
+
+def _position(known: Known, doubt: Doubt) -> str:
+    name, checkpoints = str(doubt.resource), known.checkpoints
+    saved = checkpoints.get(f"{name} in {doubt.named.namespace}") or checkpoints.get(name)
+    return saved.resource_version if saved else ""
+
+
+def _changes(api: Api, doubts: list[Doubt], version: str) -> dict[str, list[Event]]:
+    """By name, for owners of one kind and namespace, up to what their reads found.
 
     After a failure it gives what it has: the watch itself then reports any gap.
     """
+    path = doubts[0].resource.path(doubts[0].named.namespace)
+    present = {doubt.named.name: _version_of(doubt.found) for doubt in doubts}
     found: dict[str, list[Event]] = {name: [] for name in present}
     awaited = set(present)
     query = {"watch": "true", "resourceVersion": version}
@@ -34,7 +96,7 @@ def since(
         query["fieldSelector"] = f"metadata.name={next(iter(present))}"
     with (
         contextlib.suppress(PodwireError, ValueError, *NETWORK_ERRORS),
-        contextlib.closing(api.watch(resource.path(namespace), query)) as stream,
+        contextlib.closing(api.watch(path, query)) as stream,
     ):
         began = heard_at = time.monotonic()
         while (awaited or not stream.drained) and not stream.ended:
@@ -45,7 +107,8 @@ def since(
                     heard_at = time.monotonic()
                     found[meta.name].append(event)
                     awaited.add(meta.name)
-                    if present[meta.name] == _version_after(event):
+                    is_gone = event.type == "DELETED"
+                    if present[meta.name] == _version_of(None if is_gone else event.object):
                         awaited.remove(meta.name)
             now = time.monotonic()
             is_quiet = stream.drained and now - heard_at > _SILENCE_SECONDS
@@ -54,5 +117,5 @@ def since(
     return found
 
 
-def _version_after(event: Event) -> str:
-    return "" if event.type == "DELETED" else event.object.metadata.resource_version
+def _version_of(owner: object) -> str:
+    return owner.metadata.resource_version if isinstance(owner, objects.Owner) else ""

@@ -4,9 +4,8 @@ import contextlib
 
 import pytest
 
-from podwire.errors import Unreachable
 from podwire.kube import objects, resources
-from podwire.kube.api import Api
+from podwire.kube.api import Api, ApiError
 from podwire.schemas import log
 from podwire.settings import loading
 from podwire.watcher.informer import Changed, Watch
@@ -100,7 +99,7 @@ def test_a_verdict_still_on_its_way_is_not_lost_to_a_read_that_finds_its_owner_g
 
 def test_an_owner_that_could_not_be_read_is_read_again(cluster, pods_change, monkeypatch):
     def refuse(*arguments, **named):
-        raise Unreachable("too many requests")
+        raise ApiError(403, {})
 
     cluster.install_workflow_runs()
     with monkeypatch.context() as patch:
@@ -110,3 +109,36 @@ def test_an_owner_that_could_not_be_read_is_read_again(cluster, pods_change, mon
     [(_, owner)] = waiting.until(pods_change)
 
     assert (pod.change, owner.change) == ("added", "missing")
+
+
+@pytest.mark.parametrize("fault", ["its watch is refused", "the first read fails"])
+def test_a_passing_fault_does_not_turn_a_cancellation_into_a_failure(
+    cluster, pods_change, monkeypatch, fault
+):
+    def fail_once(*arguments, **named):
+        monkeypatch.setattr(Api, "get", get)
+        raise ApiError(429, {})
+
+    job, get = cluster.create_job("job"), Api.get
+    pod = cluster.start_job_pod("job-1", job)
+    pods_change(pod)
+    cluster.patch(job, {"spec": {"suspend": True}})
+    if fault == "the first read fails":
+        monkeypatch.setattr(Api, "get", fail_once)
+    else:
+        monkeypatch.setattr(EveryKindIsWatched, "covers", lambda self, owner: False)
+
+    (_, owner), _ = pods_change(cluster.delete(pod, 30))
+
+    assert owner.owner.intent == "suspend"
+
+
+def test_an_owner_that_comes_just_after_a_read_missed_it_is_not_logged_as_missing(
+    cluster, pods_change, known, monkeypatch
+):
+    earlier = cluster.create_job("earlier")["metadata"]["resourceVersion"]
+    known.checkpoints.put("jobs.batch", Checkpoint(earlier, 0, "", ""))
+    pod = cluster.start_job_pod("job-1", cluster.create_job("job"))
+    monkeypatch.setattr(Api, "get", lambda *arguments: None)
+
+    assert [record.change for _, record in pods_change(pod)] == ["added", "added"]
