@@ -138,7 +138,7 @@ def _check_deletions(ledger, findings):
             continue
         asked.add(pod.uid)
         start, end = pod.deletable
-        if deletion.change.acked < start or deletion.change.sent > end:
+        if deletion.change.acked < start + pod.grace or deletion.change.sent > end:
             findings.add("wrong deletion", f"{deletion.role} deleted {pod.name}")
     findings.counts["deletions by cleanup"] = len(asked)
     for run in ledger.runs:

@@ -23,6 +23,14 @@ def _fault(name, lanes, inject, most=1000, **details):
     return Fault(name, tuple(lanes.split()), functools.partial(inject, **details), most)
 
 
+def _under_less_load(inject):
+    def slowed(trial, chance, **details):
+        with trial.load.slowed():
+            return inject(trial, chance, **details)
+
+    return slowed
+
+
 def catalogue(on_kafka):
     found = [*_of_the_api(), *(_of_kafka() if on_kafka else _of_the_embedded_bus())]
     for role in ("watcher", *world.CONSUMERS):
@@ -69,7 +77,10 @@ def _of_kafka():
     yield _fault("kill a broker again", "bus", kill, count=1, seconds=(0, 2))
     yield _fault("kill two brokers", "bus", kill, 1, count=2, seconds=(10, 20))
     # Beside this one, a fault of the API server would meet no request.
-    yield _fault("kill all brokers for minutes", "bus api", kill, 1, count=3, seconds=(120, 130))
+    long_kill = _under_less_load(kill)
+    yield _fault(
+        "kill all brokers for minutes", "bus api", long_kill, 1, count=3, seconds=(120, 130)
+    )
 
 
 def _of_the_embedded_bus():
@@ -89,7 +100,8 @@ def _of_the_api():
     yield _fault("stall pod watch", "api", api_faults.stall, resources=[PODS])
     yield _fault("stall owner watch", "api", api_faults.stall, resources=[JOBS, WORKFLOW_RUNS])
     # Any other fault of these lanes would end the silence early.
-    yield _fault("silent connection", "bus api watcher", api_faults.silence, 1, resource=PODS)
+    silence = _under_less_load(api_faults.silence)
+    yield _fault("silent connection", "bus api watcher", silence, 1, resource=PODS)
     yield _fault("expire the token", "api", api_faults.expire_token)
     yield _fault("withdraw RBAC", "api", api_faults.withdraw_rights)
     yield _fault("withdraw a CRD", "api", api_faults.withdraw_kind, 2)

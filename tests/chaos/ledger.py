@@ -26,8 +26,9 @@ class Pod:
     phase: str = ""
     ends_at: int = 0
     exited: bool = False
-    # When cleanup may delete it, and whether it has to.
+    # When it qualifies for cleanup, how long cleanup must then wait, and whether it has to act.
     deletable: tuple[float, float] = (math.inf, math.inf)
+    grace: float = 0
     left_to_cleanup: bool = False
 
     @property

@@ -12,6 +12,7 @@ from tests.chaos import podruns, stories
 _WORKERS = 6
 _MOST_AT_ONCE = 600
 _SHORT_WAIT = 1.1
+_SLOWER = 5
 
 
 class Load:
@@ -51,6 +52,15 @@ class Load:
             yield
         finally:
             self._paused = False
+
+    @contextlib.contextmanager
+    def slowed(self):
+        """For a fault that ends in a long gap, since what a gap hides proves nothing."""
+        self._interval *= _SLOWER
+        try:
+            yield
+        finally:
+            self._interval /= _SLOWER
 
     def abandon(self, runs):
         """While paused, after a restore of etcd."""

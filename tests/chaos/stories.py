@@ -125,7 +125,7 @@ class Story:
     def _orphan(self, resource):
         owner = self._create_owner(resource)
         pod = yield from self._start(**self._marks(owner))
-        pod.deletable = (time.time() + ORPHAN_GRACE, math.inf)
+        pod.deletable, pod.grace = (time.time(), math.inf), ORPHAN_GRACE
         self._delete_owner(owner)
         return pod
 
