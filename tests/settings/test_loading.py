@@ -158,3 +158,10 @@ def test_a_value_that_does_not_fit_its_tag_is_refused(tmp_path, value):
     (tmp_path / "tagged.yaml").write_text(f"cluster: {value}")
     with pytest.raises(BadInput, match="does not fit its !!tag"):
         loading.load(str(tmp_path / "tagged.yaml"))
+
+
+def test_a_key_that_belongs_in_an_optional_section_is_pointed_there(tmp_path):
+    owner = "{api_version: a/v1, kind: A, plural: as, seconds: spec.limit}"
+    (tmp_path / "s.yaml").write_text(f"engines: [{{name: job, owners: [{owner}]}}]")
+    with pytest.raises(BadInput, match=r"did you mean 'deadline\.seconds'"):
+        loading.load(str(tmp_path / "s.yaml"))

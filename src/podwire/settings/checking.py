@@ -91,8 +91,9 @@ def _clean_section(data: dict[Any, Any], section: types.StructType, path: Path) 
 def _places(section: types.StructType) -> Iterator[tuple[str, str]]:
     """The keys one level further in."""
     for field in section.fields:
-        if isinstance(field.type, types.StructType):
-            yield from ((field.encode_name, inner.encode_name) for inner in field.type.fields)
+        for option in field.type.types if isinstance(field.type, types.UnionType) else [field.type]:
+            if isinstance(option, types.StructType):
+                yield from ((field.encode_name, inner.encode_name) for inner in option.fields)
 
 
 def _clean_value(data: Any, info: types.Type) -> Any:
