@@ -61,9 +61,9 @@ def safe(text: str) -> str:
     return _UNSAFE.sub(lambda found: " " if found[0] in "\n\t" else ascii(found[0])[1:-1], text)
 
 
-def note(text: str) -> None:
+def note(text: str, level: int = logging.ERROR) -> None:
     if _LogHandler.as_json:  # A role's last words must not be the one line that is not JSON.
-        logging.getLogger("podwire").error("%s", text)
+        logging.getLogger("podwire").log(level, "%s", text)
     else:
         _to_stderr(f"podwire: {safe(_said(text))}")
 

@@ -1,5 +1,7 @@
 """`web`: the command that serves the page."""
 
+import logging
+
 import click
 
 from podwire.cli import options, terminal
@@ -45,7 +47,7 @@ def web(invocation: Invocation, path: str | None, listen: tuple[str, int] | None
         else:
             feed = feeds.BusFeed(settings, invocation.run_filter(None), invocation.bus())
         with terminal.stop_on_signal() as stop:
-            terminal.note(f"showing {feed.description} at {server.url_of(listener)}")
+            terminal.note(f"showing {feed.description} at {server.url_of(listener)}", logging.INFO)
             server.serve(listener, feed, settings.web, stop)
 
 
