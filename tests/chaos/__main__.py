@@ -32,6 +32,7 @@ def main():
     if needs_a_disk and _IN_NAMESPACE not in os.environ:
         command = ["unshare", "--map-root-user", "--mount", *sys.orig_argv]
         os.execvpe(command[0], command, os.environ | {_IN_NAMESPACE: "1"})
+    os.environ.setdefault("GOGC", "400")  # The API server's CPU limits the load.
     directory = Path(tempfile.mkdtemp(prefix="podwire-chaos-"))
     say(f"seed {plan.seed}; the logs are in {directory}")
     if arguments.soak:
@@ -50,6 +51,8 @@ def main():
 
 def _run_trial(plan, directory):
     trial = Trial(plan, directory, say)
+    signal.signal(signal.SIGQUIT, lambda *_: trial.cut_short.set())
+    say("Ctrl-\\ ends the faults early, and checks what has happened so far.")
     findings = trial.run()
     say("", *(f"{count:>8}  {name}" for name, count in sorted(trial.injected.items())), sep="\n")
     say("", *findings.lines(), "", sep="\n")

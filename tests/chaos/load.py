@@ -9,7 +9,7 @@ import time
 
 from tests.chaos import podruns, stories
 
-_WORKERS = 6
+_WORKERS = 12
 _MOST_AT_ONCE = 600
 _SHORT_WAIT = 1.1
 _SLOWER = 5

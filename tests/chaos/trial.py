@@ -36,6 +36,7 @@ class Trial:
         self._began = time.monotonic()
         self.findings = Findings()
         self.injected, self.missed = collections.Counter(), []
+        self.cut_short = threading.Event()
 
     def say(self, text):
         self._say(f"{time.strftime('%X')} {time.monotonic() - self._began:5.0f}s  {text}")
@@ -45,7 +46,8 @@ class Trial:
             self._start(stack)
             self._inject_all()
             while self.ledger.pod_changes < self._plan.changes and not self.load.errors:
-                time.sleep(0.2)
+                if self.cut_short.wait(0.2):
+                    break
             self.load.finish()
             if self.load.errors:
                 raise self.load.errors[0]
@@ -99,11 +101,13 @@ class Trial:
         for place, (number, fault) in enumerate(lane):
             chance = random.Random(f"{plan.seed}/fault/{number}")
             share = (place + chance.uniform(0.2, 0.8)) / len(lane)
-            time.sleep(max(began + share * plan.changes / plan.rate - time.monotonic(), 2))
+            due = began + share * plan.changes / plan.rate
+            if self.cut_short.wait(max(due - time.monotonic(), 2)):
+                return
             with contextlib.ExitStack() as held:
                 for name in fault.lanes:
                     held.enter_context(locks[name])
-                self.say(fault.name)
+                self.say(f"{self.ledger.pod_changes:>6} changes  {fault.name}")
                 if any(fault.inject(self, chance) for _ in range(_TRIES)):
                     self.injected[fault.name] += 1
                 else:
