@@ -41,18 +41,21 @@ class Step:
         self._attempts = Attempts(self._context, self._runs)
         self._faults: list[str] = []
 
-    def apply(self, key: str, record: log.LogRecord) -> list[str]:
-        """Returns what went wrong, if anything did. The runs concerned are then degraded."""
+    def apply(self, key: str, record: log.LogRecord, avro: bytes = b"") -> list[str]:
+        """Returns what went wrong, if anything did. The runs concerned are then degraded.
+
+        `avro` is the record as the log holds it, where the caller has that. It makes state smaller.
+        """
         context, self._faults = self._context, []
         context.use_clock_of(record.watcher)
         context.at_tick = isinstance(record, log.Tick)
         # Events have a watch of their own, so the pod may already have moved on.
         context.in_step = not getattr(record, "catching_up", isinstance(record, log.PodWarning))
         self._set_time(key, record.time)
-        with self._isolated(key):
+        try:
             match record:
                 case log.PodChange():
-                    self._attempts.pod_changed(key, record)
+                    self._attempts.pod_changed(key, record, avro)
                 case log.Tick():
                     self._tick(record)
                 case log.OwnerChange():
@@ -65,6 +68,8 @@ class Step:
                     self._gap(record)
                 case _:
                     assert_never(record)
+        except Exception as error:
+            self._degrade(key, error)
         return self._faults
 
     def settle(self, name: str, action: Action, outcome: Outcome, now: int) -> None:
@@ -144,11 +149,11 @@ class Step:
         try:
             yield
         except Exception as error:
-            logger.debug("a step failed", exc_info=error)
-            self._faults.append(f"the step failed for {key}: {type(error).__name__}: {error}")
-            self._degrade(key)
+            self._degrade(key, error)
 
-    def _degrade(self, key: str) -> None:
+    def _degrade(self, key: str, error: Exception) -> None:
+        logger.debug("a step failed", exc_info=error)
+        self._faults.append(f"the step failed for {key}: {type(error).__name__}: {error}")
         actions = self.state.actions
         for name in [name for name, action in actions.items() if action.key == key]:
             actions.drop(name)

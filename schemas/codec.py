@@ -115,7 +115,10 @@ def header_of(schema: Any) -> bytes:
 
 
 def encode_state(entry: object) -> bytes:
-    return _state_codec().encode(status.StateEntry(STATE_FORMAT, msgspec.json.encode(entry)))
+    """A StateEntry. Only its body varies, and each change of a pod makes several."""
+    buffer = io.BytesIO()
+    fastavro.schemaless_writer(buffer, "bytes", _to_json(entry))
+    return _state_start(STATE_FORMAT) + buffer.getvalue()
 
 
 def decode_state(data: bytes, entry_type: Any) -> Any:
@@ -162,6 +165,12 @@ def _state_codec() -> Codec:
     return Codec(topics.state_of("any"))
 
 
+@functools.cache
+def _state_start(version: int) -> bytes:
+    """All that comes before the body, whose length is the last byte of an empty one."""
+    return _state_codec().encode(status.StateEntry(version, b""))[:-1]
+
+
 def _branches(schema: Any) -> Iterator[tuple[bytes, str, Any]]:
     """For each kind of record: the bytes that it starts with, its name, and its parsed schema."""
     header = header_of(schema)
@@ -174,4 +183,5 @@ def _branches(schema: Any) -> Iterator[tuple[bytes, str, Any]]:
         yield header + bytes([2 * index]), branch["name"], fastavro.parse_schema(branch, named)
 
 
+_to_json = msgspec.json.Encoder().encode
 _to_builtins = functools.partial(msgspec.to_builtins, builtin_types=(bytes, datetime))

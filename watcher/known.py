@@ -1,5 +1,6 @@
 """What the watcher has published, stored in the same transactions as the records themselves."""
 
+import sys
 from collections.abc import Mapping
 
 import msgspec
@@ -16,6 +17,9 @@ class KnownPod(msgspec.Struct, gc=False, omit_defaults=True):
     digest: int = 0
     ending: bool = False
     warnings: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.profile, self.namespace = sys.intern(self.profile), sys.intern(self.namespace)
 
 
 class KnownOwner(msgspec.Struct, gc=False, omit_defaults=True):

@@ -1,5 +1,6 @@
 """Cuts a pod down to the typed, size-capped record that goes into the log."""
 
+import functools
 from typing import Literal
 
 from podwire.engines import claims
@@ -33,19 +34,19 @@ def project(
         uid=meta.uid,
         name=meta.name,
         namespace=meta.namespace,
-        created_at=max(instant(meta.creation_timestamp), 0),
+        created_at=_moment(meta.creation_timestamp),
         labels=labels.apply(meta.labels),
         annotations=annotations.apply(meta.annotations),
         node=spec.node_name,
         restart_policy=spec.restart_policy,
         active_deadline=_bounded(spec.active_deadline_seconds),
         termination_grace=_bounded(spec.termination_grace_period_seconds),
-        deletion_at=max(instant(meta.deletion_timestamp), 0),
+        deletion_at=_moment(meta.deletion_timestamp),
         deletion_grace=_bounded(meta.deletion_grace_period_seconds),
         phase=status.phase,
         reason=capped(status.reason, _MAX_WORD),
         message=capped(status.message, MAX_MESSAGE),
-        started_at=max(instant(status.start_time), 0),
+        started_at=_moment(status.start_time),
         containers=_containers(pod),
         truncated=max(len(spec.containers), len(spec.init_containers)) > _MAX_CONTAINERS,
     )
@@ -53,10 +54,11 @@ def project(
         _place(projected, pod, profile, owners)
     record = log.PodChange(resource_version=meta.resource_version, pod=projected)
     for condition in status.conditions:
-        since = instant(condition.last_transition_time)
-        record.conditions_changed_at = max(record.conditions_changed_at, since)
+        since = _moment(condition.last_transition_time)
+        if since > record.conditions_changed_at:
+            record.conditions_changed_at = since
         if condition.type == "PodScheduled" and condition.status == "True":
-            record.scheduled_at = max(since, 0)
+            record.scheduled_at = since
         elif condition.type not in _RESTATED and len(projected.conditions) < _MAX_CONDITIONS:
             projected.conditions.append(
                 log.Condition(
@@ -64,7 +66,7 @@ def project(
                     capped(condition.status, _MAX_WORD),
                     capped(condition.reason, _MAX_WORD),
                     capped(condition.message, MAX_MESSAGE // 4),
-                    max(since, 0),
+                    since,
                 )
             )
     return record
@@ -76,7 +78,7 @@ def warning(event: objects.Event, pod_uid: str) -> log.PodWarning:
         pod_uid=pod_uid,
         reason=capped(event.reason, _MAX_WORD),
         message=capped(event.message, MAX_MESSAGE),
-        first_at=max(instant(first), 0),
+        first_at=_moment(first),
     )
 
 
@@ -148,7 +150,7 @@ def _container(
         container.started_at, container.finished_at = ended.started_at, ended.finished_at
     elif state and state.running:
         container.state = "running"
-        container.started_at = max(instant(state.running.started_at), 0)
+        container.started_at = _moment(state.running.started_at)
     elif state and state.waiting:
         container.state = "waiting"
         container.reason = capped(state.waiting.reason, _MAX_WORD)
@@ -165,8 +167,13 @@ def _exit(detail: objects.StateDetail) -> log.Exit:
         capped(detail.reason, _MAX_WORD),
         capped(detail.message, MAX_MESSAGE),
         instant(detail.started_at),
-        max(instant(detail.finished_at), 0),
+        _moment(detail.finished_at),
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def _moment(text: str | None) -> int:
+    return max(instant(text), 0)
 
 
 def _bounded(number: int) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterable
 
 from podwire.bus import base
@@ -12,6 +13,9 @@ from podwire.watcher.known import Known
 from podwire.watcher.translator import Keyed
 
 logger = logging.getLogger(__name__)
+
+# With no record to publish, state only moves past changes that were left out, so it can wait.
+_STATE_ALONE_SECONDS = 5
 
 
 def role_of(watcher: str) -> str:
@@ -24,6 +28,7 @@ class Publisher:
         role = role_of(watcher)
         self._committing = f"committing to {bus.description}"
         self._place = bus.place
+        self._state_is_due_at = 0.0
         self._state = topics.state_of(role)
         self._partitions = bus.ensure(topics.POD_EVENTS)
         bus.ensure(self._state, partitions=1)
@@ -85,10 +90,13 @@ class Publisher:
                 gaps.append("oversized")
         if kept:
             self.known.facts.put("time", max(self.known.facts.get("time", 0), kept[-1].time))
+        elif time.monotonic() < self._state_is_due_at:
+            return
         batch += [base.Outgoing(self._state, *change, 0) for change in self.known.take_changes()]
         if batch:
             with health.current().waiting(self._committing):
                 self._writer.commit(batch)
+            self._state_is_due_at = time.monotonic() + _STATE_ALONE_SECONDS
             metrics.watcher_committed(kept, gaps)
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from podwire.consumers.tracking.runs import Runs
 from podwire.consumers.tracking.state import Attempt, OwnerState, Run, Verdict, entry_id
 from podwire.consumers.verdicts import containers, outputs, waits
 from podwire.consumers.verdicts.facts import Subject, Warnings
-from podwire.schemas import log
+from podwire.schemas import codec, log, topics
 
 _NO_WARNINGS = Warnings()
 _FAILED_PULL = re.compile(r'Failed to pull image "(?P<image>[^"]{1,512})"')
@@ -19,7 +19,7 @@ _MAX_IMAGES = 8
 _MAX_PULL_BYTES = 8 << 10
 _SAME_STATES = (rules.PULL_REASONS, rules.CREATING_REASONS)
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(log.PodChange).decode
+_from_json = msgspec.json.Decoder(log.PodChange).decode
 
 
 class Attempts:
@@ -29,7 +29,7 @@ class Attempts:
         rules = context.settings.rules
         self._helpers = (*rules.helpers, *rules.extra_helpers)
 
-    def pod_changed(self, key: str, record: log.PodChange) -> None:
+    def pod_changed(self, key: str, record: log.PodChange, avro: bytes) -> None:
         name = entry_id(key, record.pod.uid)
         attempt = self._state.attempts.get(name) or Attempt(key=key, watcher=record.watcher)
         identity_only = record.change in ("vanished", "left") and not record.resource_version
@@ -40,15 +40,16 @@ class Attempts:
         elif attempt.deleted:
             return
         elif identity_only:
-            record = msgspec.structs.replace(_decode(attempt.last), change=record.change)
+            record, avro = msgspec.structs.replace(_decode(attempt.last), change=record.change), b""
         if record.zone or record.capacity:  # Kept, since a node is often gone before its pods.
             attempt.zone, attempt.capacity = record.zone, record.capacity
         attempt.gone = record.change in ("deleted", "left", "vanished")
         attempt.deleted = record.change == "deleted"
-        attempt.last = msgspec.Raw(_encode(record))
+        attempt.last = avro or _encode(record)
         self._state.attempts.put(name, attempt)  # Now, so that a fault cannot admit it twice.
         _remember_pulls(attempt, record.pod)
-        self._follow_owner(name, attempt, record.pod)
+        if record.pod.owner or attempt.owner:
+            self._follow_owner(name, attempt, record.pod)
         self._evaluate(name, attempt, record)
 
     def warning(self, key: str, record: log.PodWarning) -> None:
@@ -174,6 +175,10 @@ class Attempts:
         return True
 
 
+def _decode(last: bytes) -> log.PodChange:
+    return _from_json(last) if last.startswith(b"{") else codec.of(topics.POD_EVENTS).decode(last)
+
+
 def _noting(known: Warnings, record: log.PodWarning) -> Warnings:
     message = record.message
     if record.reason == "Evicted":
@@ -209,8 +214,9 @@ def _differs(before: Verdict | None, after: Verdict) -> bool:
         return True
     if before.rule != after.rule:
         return bool(before.reason or after.reason)
-    reasons = {before.reason, after.reason}
-    return len(reasons) > 1 and not any(reasons.issubset(same) for same in _SAME_STATES)
+    if before.reason == after.reason:
+        return False
+    return not any(before.reason in same and after.reason in same for same in _SAME_STATES)
 
 
 def _has_exited(subject: Subject, verdict: Verdict) -> bool:

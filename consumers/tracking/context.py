@@ -1,7 +1,11 @@
 """What the tracker and its views share while one record is applied."""
 
+import functools
+import sys
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
+
+import msgspec
 
 from podwire import times
 from podwire.consumers.tracking.state import Action, Attempt, Run, State, Verdict
@@ -10,8 +14,11 @@ from podwire.schemas import log, status
 from podwire.settings.model import Settings
 from podwire.settings.profile import Profile
 
+# The records of one batch have one time.
+to_datetime = functools.lru_cache(maxsize=256)(times.to_datetime)
 
-class Sighting(NamedTuple):
+
+class Sighting(msgspec.Struct, frozen=True, gc=False):
     """An attempt, as it has just been judged."""
 
     id: str
@@ -68,13 +75,14 @@ class Context:
         self._rules_hash = settings.rules_hash()
         self._profiles = {profile.name: profile for profile in settings.engines}
         self.views = [view(self) for view in views]
+        self.run_views = [v for v in self.views if type(v).run_changed is not View.run_changed]
 
     @property
     def watched(self) -> int:
         return self.now - self.gaps
 
     def use_clock_of(self, watcher: str) -> None:
-        self.watcher, self.gaps = watcher, self.state.clock(watcher).gaps
+        self.watcher, self.gaps = sys.intern(watcher), self.state.clock(watcher).gaps
 
     def profile(self, name: str) -> Profile:
         """An engine that only the watcher's settings describe gets the defaults."""
@@ -87,7 +95,8 @@ class Context:
         self.published.append((key, record))
 
     def chosen_labels(self, labels: dict[str, str]) -> dict[str, str]:
-        return {name: labels[name] for name in self.settings.labels if name in labels}
+        chosen = self.settings.labels
+        return {name: labels[name] for name in chosen if name in labels} if chosen else {}
 
     def run_fields(self, run: Run) -> dict[str, Any]:
         cluster, namespace, engine, name = log.RunKey.parse(run.key)
@@ -97,7 +106,7 @@ class Context:
             "engine": engine,
             "run": name,
             "epoch": run.epoch,
-            "time": times.to_datetime(self.now),
+            "time": to_datetime(self.now),
             "rules_hash": self._rules_hash,
             "labels": run.labels,
         }

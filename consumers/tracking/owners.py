@@ -6,6 +6,7 @@ from podwire.consumers.verdicts.facts import Stop
 from podwire.schemas import log
 
 _NO_STOP = Stop()
+_RUN_OVER = Stop("over", "its run")
 
 
 def apply(context: Context, key: str, record: log.OwnerChange) -> OwnerState | None:
@@ -62,10 +63,12 @@ def stop_for(state: State, attempt: Attempt, pod: log.Pod, run: Run) -> Stop:
         replaced = direct.said.created_at >= pod.created_at
         return Stop("delete", attempt.owner) if replaced else _NO_STOP
     if attempt.epoch != run.epoch:
-        return Stop("over", "its run")
+        return _RUN_OVER
+    if not direct and not run.owner:
+        return _RUN_OVER if run.ended_by == "stages" else _NO_STOP
     stops = [_stop(owner, run) for owner in (direct, run.owner) if owner]
     if run.ended_by == "stages":
-        stops.append(Stop("over", "its run"))
+        stops.append(_RUN_OVER)
     # A pipeline's deadline reaches its tasks as a plain stop.
     ranked = sorted(stops, key=lambda stop: (stop.intent != "deadline", not stop.intent))
     stop = ranked[0] if ranked else _NO_STOP

@@ -4,13 +4,13 @@ from typing import get_args
 
 from podwire import times
 from podwire.consumers.tracking import grounds, queues, stages
-from podwire.consumers.tracking.context import Context
+from podwire.consumers.tracking.context import Context, to_datetime
 from podwire.consumers.tracking.state import Attempt, OwnerState, Run, Verdict
 from podwire.consumers.verdicts.facts import BY_KUEUE
 from podwire.schemas import log, status
 from podwire.settings.profile import Profile
 
-_PHASES = get_args(status.StagePhase)
+_NO_COUNTS = dict.fromkeys(get_args(status.StagePhase), 0)
 _FORMER_OWNERS = 8
 
 
@@ -34,7 +34,7 @@ class Runs:
         elif not run.owner and self._is_over(run) and (pod.created_at or run.time) >= run.boundary:
             run = self._next_epoch(run, pod.created_at, uid)
         run.pods += 1
-        attempt.epoch, attempt.number = run.epoch, pod.attempt or 1
+        attempt.key, attempt.epoch, attempt.number = run.key, run.epoch, pod.attempt or 1
         if belongs and not run.ended_by:
             run.owner_uid = run.owner_uid or uid
             self.count_in(run, attempt, pod, profile)
@@ -221,6 +221,8 @@ class Runs:
         run.announced, run.unpublished = True, False
         self._state.unpublished_runs.discard(run.watcher, run.key)
         self._state.runs.put(run.key, run)
+        if not self._context.run_views:
+            return
         slot = ending.slot if ending else None
         reason, message = queues.hold_up(run)
         record = status.WorkflowStatus(
@@ -230,8 +232,8 @@ class Runs:
             ended_by=run.ended_by,
             inferred=ending is not None and ending.inferred,
             degraded=run.degraded,
-            started_at=times.to_datetime(run.started_at),
-            counts={phase: run.counts.get(phase, 0) for phase in _PHASES},
+            started_at=to_datetime(run.started_at),
+            counts=_NO_COUNTS | run.counts,
             reason=reason,
             message=message,
             queue=queues.report(run, self._context.now),
@@ -239,7 +241,7 @@ class Runs:
             failed_stage=slot.stage if slot else None,
             failed_pod=slot.failed_pod if slot else None,
         )
-        for view in self._context.views:
+        for view in self._context.run_views:
             view.run_changed(record)
 
 

@@ -20,7 +20,7 @@ def enter(state: State, run: Run, attempt: Attempt, pod: log.Pod, profile: Profi
     slot = state.slots.get(name)
     if slot is None:
         slot = Slot(key=run.key, stage=attempt.stage)
-        state.slots_of_run.add(run.key, name)
+        state.slots_of_run.setdefault(run.key, []).append(name)
     else:
         _tally(run, slot, -1)
     if pod.attempt:
@@ -99,7 +99,7 @@ def record(
 
 
 def slots(state: State, run: Run) -> list[Slot]:
-    return [state.slots[name] for name in state.slots_of_run.members(run.key)]
+    return [state.slots[name] for name in sorted(state.slots_of_run.get(run.key, ()))]
 
 
 def tallies(state: State, run: Run) -> dict[str, Tally]:

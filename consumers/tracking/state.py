@@ -48,7 +48,7 @@ class Verdict(_Entry, kw_only=True):
 class Attempt(Timed, kw_only=True):
     """One pod. Until its first record arrives, it holds only warnings."""
 
-    last: msgspec.Raw = msgspec.Raw(b"null")  # A third of the size of the decoded record.
+    last: bytes = b""  # Its latest record: the log's own Avro, which is smallest, or else JSON.
     verdict: Verdict | None = None
     epoch: int = 0  # 0 until its first record.
     counted: bool = False  # Whether it counts towards its run's epoch.
@@ -163,7 +163,10 @@ class Run(Timed, kw_only=True):
         return self.queue is not None and self.queue.since > 0
 
     def count(self, *phases: status.StagePhase) -> int:
-        return sum(self.counts.get(phase, 0) for phase in phases)
+        total = 0
+        for phase in phases:
+            total += self.counts.get(phase, 0)
+        return total
 
     @property
     def unfinished(self) -> int:
@@ -215,7 +218,7 @@ class State(Store):
         self._ranks = {table.name: rank for rank, table in enumerate(self._timed)}
         self._deadlines: dict[str, list[tuple[int, int, str]]] = {}
         self.attempts_of_owner = Index()
-        self.slots_of_run = Index()
+        self.slots_of_run: dict[str, list[str]] = {}
         self.waiting_workloads = Index()  # By run.
         self.unpublished_runs = Index()  # By watcher.
         super().__init__([self.positions, self.clocks, self.slots, *self._timed], stored)
@@ -264,18 +267,23 @@ class State(Store):
                 self.save(self.runs, key, run, watcher, due)
 
     def _rebuild(self) -> None:
+        texts: dict[str, str] = {}
+        shared = texts.setdefault  # Decoding gave each entry its own copy.
         for rank, table in enumerate(self._timed):
             for name, entry in table.items():
+                entry.key = shared(entry.key, entry.key)
+                entry.watcher = shared(entry.watcher, entry.watcher)
                 if entry.due is not None:
                     self._deadlines.setdefault(entry.watcher, []).append((entry.due, rank, name))
         for deadlines in self._deadlines.values():
             heapq.heapify(deadlines)
         for name, attempt in self.attempts.items():
-            attempt.last = attempt.last.copy()  # Lets go of the buffer that it was decoded from.
+            attempt.stage = shared(attempt.stage, attempt.stage)
             for owner in filter(None, (attempt.owner, attempt.outputs_from)):
                 self.attempts_of_owner.add(entry_id(attempt.key, owner), name)
         for name, slot in self.slots.items():
-            self.slots_of_run.add(slot.key, name)
+            slot.key, slot.stage = shared(slot.key, slot.key), shared(slot.stage, slot.stage)
+            self.slots_of_run.setdefault(slot.key, []).append(name)
         for name, workload in self.owners.items():
             if workload.waits:
                 self.waiting_workloads.add(workload.key, name)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from podwire import rules, times
-from podwire.consumers.verdicts.facts import BY_KUEUE, Finding, Subject, failure
+from podwire.consumers.verdicts.facts import BY_KUEUE, Finding, Subject, failure, first_match
 from podwire.rules import Group
 from podwire.schemas import log
 
@@ -96,7 +96,7 @@ def _by_node(
     past_deadline = ended and 0 < deadline <= ended.finished_at
     if not reason and ended and past_deadline and (_signalled(ended) or pod.phase == "Running"):
         reason = "DeadlineExceeded"
-    rule = rules.first_match(Group.POD, reason, message)
+    rule = first_match(Group.POD, reason, message)
     if rule is None:
         return None
     began = {"DeadlineExceeded": deadline, "Evicted": warnings.evicted_at}.get(reason, 0)
@@ -165,7 +165,7 @@ def _ended_its_owner(
 def _by_cluster(
     pod: log.Pod, disruption: log.Condition, deletion_began: int | None, succeeded: bool
 ) -> _Interruption | None:
-    rule = rules.first_match(Group.DISRUPTION, disruption.reason, disruption.message)
+    rule = first_match(Group.DISRUPTION, disruption.reason, disruption.message)
     assert rule
     began = disruption.since
     if disruption.reason == "TerminationByKubelet":

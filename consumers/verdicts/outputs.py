@@ -24,10 +24,11 @@ def of(pod: log.Pod, profile: Profile, deciding: list[log.Container], held: str)
     for text in (held, pod.annotations.get(profile.outputs_annotation)):
         if text:
             found.update(_entries(_flattened(_parse(text))))
-    messages = [container.message for container in deciding if container.state == "terminated"]
-    for text in (pod.annotations.get(_ANNOTATION), *messages):
-        if text:
-            found.update(_entries(_parse(text)))
+    if text := pod.annotations.get(_ANNOTATION):
+        found.update(_entries(_parse(text)))
+    for container in deciding:
+        if container.message and container.state == "terminated":
+            found.update(_entries(_parse(container.message)))
     return within_limits(found)
 
 

@@ -4,7 +4,7 @@ import re
 
 from podwire import rules, times
 from podwire.consumers.verdicts import containers, endings
-from podwire.consumers.verdicts.facts import Finding, Subject, Warnings
+from podwire.consumers.verdicts.facts import Finding, Subject, Warnings, first_match
 from podwire.rules import Group
 from podwire.schemas import log
 from podwire.schemas.status import StagePhase
@@ -147,6 +147,6 @@ def _wait_rule(reason: str, message: str, image: str = "") -> rules.Rule:
     cause = _NAMES.sub(" ", message.replace("i/o ", ""))
     if image and image in cause:
         cause = re.sub(rf"(?<![\w-]){re.escape(image)}(?![\w-])", " ", cause)
-    rule = rules.first_match(Group.WAIT, reason, cause)
+    rule = first_match(Group.WAIT, reason, cause)
     assert rule
     return rule

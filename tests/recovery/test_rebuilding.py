@@ -124,9 +124,9 @@ def a_bug_in_the_step(monkeypatch):
     """It fails on any pod that has ended."""
     sound = Attempts.pod_changed
 
-    def faulty(self, key, record):
+    def faulty(self, key, record, avro):
         assert not record.pod.containers[0].finished_at
-        sound(self, key, record)
+        sound(self, key, record, avro)
 
     with monkeypatch.context() as patch:
         patch.setattr(Attempts, "pod_changed", faulty)

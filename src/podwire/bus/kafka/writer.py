@@ -35,7 +35,7 @@ class KafkaWriter:
             defaults={
                 "transaction.timeout.ms": _TRANSACTION_MS,
                 "linger.ms": 20,  # A commit sends at once, so this adds no delay.
-                "compression.type": "lz4",
+                "compression.type": "snappy",  # lz4 is slow to set up for each small batch.
                 "retry.backoff.ms": 10,
                 "queue.buffering.max.kbytes": 32_768,
             },
