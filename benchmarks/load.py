@@ -5,10 +5,10 @@ cluster, `Copies` puts what the server stored for one pod into its etcd under ot
 server then watches, encodes and serves those pods like any others.
 """
 
+import abc
 import base64
 import contextlib
 import gzip
-import http.client
 import itertools
 import re
 import time
@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import orjson
+import urllib3
 
 from podwire.kube import resources
 from podwire.kube.api import Api
@@ -32,7 +33,7 @@ _PATCH = {"Content-Type": "application/merge-patch+json"}
 _TIMESTAMP = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 _AT_ONCE = 100  # Pods whose lives overlap.
 _ONE_IN_FAILS = 10
-_ETCD_BATCH = 100
+_LANES = 8
 
 
 class Pod(NamedTuple):
@@ -65,7 +66,9 @@ _numbers = itertools.count(100)
 def pods(count: int, in_a_run: int = 1) -> list[Pod]:
     """A run declares the stage of its last pod."""
     numbers = list(itertools.islice(_numbers, count))
-    return [Pod(number, numbers[n - n % in_a_run + in_a_run - 1]) for n, number in enumerate(numbers)]
+    return [
+        Pod(number, numbers[n - n % in_a_run + in_a_run - 1]) for n, number in enumerate(numbers)
+    ]
 
 
 def marker() -> Pod:
@@ -84,11 +87,25 @@ def lives(
 def paced(changes: Iterable[Change], rate: float) -> Iterator[Change]:
     began = time.monotonic()
     for count, change in enumerate(changes):
-        time.sleep(max(began + count / rate - time.monotonic(), 0))
+        if (early := began + count / rate - time.monotonic()) > 0:
+            time.sleep(early)
         yield change
 
 
-class Writes:
+class Writer(abc.ABC):
+    @abc.abstractmethod
+    def write(self, pod: Pod, step: int) -> None: ...
+
+    def play(self, changes: Iterable[Change]) -> None:
+        """Each pod keeps to one lane, so that its changes stay in order."""
+        with contextlib.ExitStack() as stack:
+            lanes = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(_LANES)]
+            sent = [lanes[c[0].number % _LANES].submit(self.write, *c) for c in changes]
+        for write in sent:
+            write.result()
+
+
+class Writes(Writer):
     """Through the API. Each pod is a copy of one in the bundled recording."""
 
     def __init__(self, server: ApiServer, namespace: str) -> None:
@@ -101,13 +118,6 @@ class Writes:
         env = [{"name": f"ENGINE_SETTING_{n}", "value": f"value-of-setting-{n}"} for n in range(3)]
         self._spec["containers"][0]["env"] = env
         self._statuses = dict(enumerate((orjson.dumps(p["status"]) for p in life[2:]), PREPARING))
-
-    def play(self, changes: Iterable[Change]) -> None:
-        with contextlib.ExitStack() as stack:
-            lanes = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(4)]
-            sent = [lanes[pod.number % 4].submit(self.write, pod, step) for pod, step in changes]
-        for write in sent:
-            write.result()
 
     def write(self, pod: Pod, step: int) -> None:
         path = resources.PODS.path(self.namespace, pod.name)
@@ -145,12 +155,12 @@ class _Original(NamedTuple):
     stored: dict[int, bytes]
 
 
-class Copies:
+class Copies(Writer):
     """Straight into etcd. Make it before any watcher starts, as it first plays two real lives."""
 
     def __init__(self, server: ApiServer, writes: Writes) -> None:
         self._writes = writes
-        self._etcd = http.client.HTTPConnection(server._etcd_url.removeprefix("http://"))
+        self._etcd = urllib3.connection_from_url(server._etcd_url, maxsize=_LANES)
         self._originals = {pod.fails: self._record(pod) for pod in (Pod(10, 11), Pod(12, 13))}
         self._beats = itertools.count()
 
@@ -158,27 +168,18 @@ class Copies:
     def mean_size(self) -> float:
         return sum(len(self._originals[False].served[step]) for step in LIFE) / len(LIFE)
 
-    def play(self, changes: Iterable[Change]) -> None:
-        for change in changes:
-            self._call("txn", success=[self._operation(*change)])
-
-    def pour(self, changes: Iterable[Change]) -> None:
-        """As fast as it goes. A batch shares one resourceVersion, and must not repeat a pod."""
-        changes = iter(changes)
-        while batch := list(itertools.islice(changes, _ETCD_BATCH)):
-            self._call("txn", success=[self._operation(*change) for change in batch])
+    def write(self, pod: Pod, step: int) -> None:
+        if step == DELETED:
+            self._call("deleterange", key=self._key(pod))
+            return
+        value = self._copy(pod, lambda original: original.stored[step])
+        if step == RELABELLED:
+            value = value.replace(b"beat-00000000", b"beat-%08d" % next(self._beats))
+        self._call("put", key=self._key(pod), value=base64.b64encode(value).decode())
 
     def served(self, pod: Pod, step: int) -> bytes:
         """The line that a watch would give for this change."""
         return self._copy(pod, lambda original: original.served[step])
-
-    def _operation(self, pod: Pod, step: int) -> dict[str, Any]:
-        if step == DELETED:
-            return {"requestDeleteRange": {"key": self._key(pod)}}
-        value = self._copy(pod, lambda original: original.stored[step])
-        if step == RELABELLED:
-            value = value.replace(b"beat-00000000", b"beat-%08d" % next(self._beats))
-        return {"requestPut": {"key": self._key(pod), "value": base64.b64encode(value).decode()}}
 
     def _copy(self, pod: Pod, form: Callable[[_Original], bytes]) -> bytes:
         original = self._originals[pod.fails]
@@ -210,9 +211,7 @@ class Copies:
         return base64.b64encode(key.encode()).decode()
 
     def _call(self, method: str, **body: Any) -> Any:
-        self._etcd.request("POST", f"/v3/kv/{method}", orjson.dumps(body))
-        response = self._etcd.getresponse()
-        answer = response.read()
+        response = self._etcd.request("POST", f"/v3/kv/{method}", body=orjson.dumps(body))
         if response.status != 200:
-            raise RuntimeError(f"etcd refused a {method}: {answer.decode()}")
-        return orjson.loads(answer)
+            raise RuntimeError(f"etcd refused a {method}: {response.data.decode()}")
+        return orjson.loads(response.data)

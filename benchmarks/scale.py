@@ -16,7 +16,7 @@ def cluster(rounds: int, pods: int) -> None:
         for size in (pods // 100, pods // 10, pods):
             # In slices, so that the watcher follows them as it would a growing cluster.
             while (more := min(size - live, 5000)) > 0:
-                _cost(bench, roles, list(load.lives(load.pods(more), [load.RUNNING])), pour=True)
+                _cost(bench, roles, list(load.lives(load.pods(more), [load.RUNNING])), paced=False)
                 live += more
             costs = [
                 _cost(bench, roles, list(load.lives(load.pods(_SAMPLE)))) for _ in range(rounds)
@@ -38,19 +38,16 @@ def wide_runs(rounds: int) -> None:
         for _ in range(rounds):
             for size, found in costs.items():
                 changes = list(load.lives(load.pods(total, size), steps, total))
-                found.append(_cost(bench, roles, changes, pour=True))
+                found.append(_cost(bench, roles, changes, paced=False))
     rows = ([f"runs of {size:,} pods: µs an event", *_spreads(c)] for size, c in costs.items())
     rig.print_table(["", *roles], rows)
 
 
 def _cost(
-    bench: rig.Rig, roles: dict[str, Process], changes: list[load.Change], *, pour: bool = False
+    bench: rig.Rig, roles: dict[str, Process], changes: list[load.Change], *, paced: bool = True
 ) -> list[float]:
     before = [rig.cpu(role.popen) for role in roles.values()]
-    if pour:
-        bench.copies.pour(changes)
-    else:
-        bench.copies.play(load.paced(changes, 500))
+    bench.copies.play(load.paced(changes, 500) if paced else changes)
     bench.await_published(len(changes))
     for name in rig.CONSUMERS:
         bench.await_consumed(name)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import signal
 import statistics
 import subprocess
@@ -36,10 +37,10 @@ class _Race:
         self.rates: list[float] = []
 
     def through_the_api(self) -> Costs:
-        return self._live(self._rig.writes.play, load.lives(load.pods(_PODS // 2)), 100)
+        return self._live(self._rig.writes, load.lives(load.pods(_PODS // 2)), 100)
 
     def through_etcd(self) -> Costs:
-        return self._live(self._rig.copies.play, load.lives(load.pods(_PODS)), 500)
+        return self._live(self._rig.copies, load.lives(load.pods(_PODS)), 500)
 
     def left_out(self) -> Costs:
         chosen, marker = load.pods(100), load.marker()
@@ -47,7 +48,7 @@ class _Race:
         self._rig.copies.play([(marker, load.DELETED)])
         self._await_all(len(chosen) + 2, marker)
         changes = load.lives(chosen, [load.RELABELLED] * (_PODS * len(load.LIFE) // len(chosen)))
-        costs = self._live(self._rig.copies.play, changes, 500)
+        costs = self._live(self._rig.copies, changes, 500)
         return {name: costs[name] for name in self._watchers}
 
     def backlog(self) -> Costs:
@@ -56,7 +57,7 @@ class _Race:
         changes = [*load.lives(load.pods(2 * _PODS)), *load.lives([marker])]
         for process in self._watchers.values():
             process.send_signal(signal.SIGSTOP)
-        self._rig.copies.play(changes)
+        _play(self._rig.copies, changes, math.inf)
         before, after = self._cpu(), {}
         for name, process in self._watchers.items():
             process.send_signal(signal.SIGCONT)
@@ -69,11 +70,11 @@ class _Race:
         time.sleep(_IDLE_SECONDS)
         return {name: (now - before[name]) / _IDLE_SECONDS for name, now in self._cpu().items()}
 
-    def _live(self, play: Callable, changes: Iterable[load.Change], rate: float) -> Costs:
+    def _live(self, writer: load.Writer, changes: Iterable[load.Change], rate: float) -> Costs:
         marker = load.marker()
         changes = [*changes, *load.lives([marker])]
         before, began = self._cpu(), time.monotonic()
-        play(load.paced(changes, rate))
+        _play(writer, changes, rate)
         self.rates.append(len(changes) / (time.monotonic() - began))
         published = sum(step != load.RELABELLED for _, step in changes)
         return _costs(before, self._await_all(published, marker), len(changes))
@@ -96,6 +97,12 @@ class _Race:
 
     def _cpu(self) -> dict[str, float]:
         return {name: rig.cpu(process) for name, process in self.processes.items()}
+
+
+def _play(writer: load.Writer, changes: list[load.Change], rate: float) -> None:
+    """The last two delete the marker, which must come after all the rest."""
+    writer.play(load.paced(changes[:-2], rate))
+    writer.play(changes[-2:])
 
 
 def _costs(before: dict[str, float], after: dict[str, float], events: int) -> Costs:

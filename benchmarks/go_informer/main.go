@@ -100,7 +100,7 @@ func main() {
 	// It lingers for as long as podwire collects events for one commit.
 	producer := must(kgo.NewClient(
 		kgo.SeedBrokers(*brokers), kgo.DefaultProduceTopic(*topic),
-		kgo.ProducerLinger(100*time.Millisecond), kgo.ProducerBatchCompression(kgo.Lz4Compression()),
+		kgo.ProducerLinger(100*time.Millisecond),
 	))
 	ctx := context.Background()
 	publish := func(kind string, object any) {
