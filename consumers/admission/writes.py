@@ -16,6 +16,7 @@ Priority = tuple[PriorityClass | None, int]
 _OLD_VERSION = f"{workload.GROUP}/v1beta1"
 # After any other eviction Kueue says when it may queue again.
 _REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
+_TO_DEACTIVATE = "DeactivationTarget"
 _NOT_READY = Verdict("WaitForStart", "Some pods are neither ready nor done")
 _READY = Verdict("Started", "Every pod has been ready or done since the admission")
 
@@ -80,7 +81,10 @@ def release(evicted: Workload, now: int) -> Body:
         workload.REQUEUED: (reason in _REQUEUED_AT_ONCE, Verdict(reason, message)),
         workload.PODS_READY: (False, _NOT_READY),
     }
-    status = {"admission": None, **_conditions(evicted, changes, now)}
+    status: Body = {"admission": None, **_conditions(evicted, changes, now)}
+    if not evicted.spec.active:
+        # Kueue can leave this behind, and it would undo every reactivation.
+        status["conditions"] = [c for c in status["conditions"] if c["type"] != _TO_DEACTIVATE]
     if admitted := evicted.condition(workload.ADMITTED):
         # Kueue holds the total of all admissions against maximumExecutionTimeSeconds.
         ran = max(0, now - times.parse_instant(admitted.last_transition_time)) // times.SECOND
