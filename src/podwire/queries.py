@@ -46,9 +46,15 @@ class Follower:
     """A topic's wanted records, from its start or from `since`. The topic may not exist yet."""
 
     def __init__(
-        self, bus: base.Bus, topic: topics.Topic, wanted: RunFilter, since: int | None = None
+        self,
+        bus: base.Bus,
+        topic: topics.Topic,
+        wanted: RunFilter,
+        since: int | None = None,
+        partitions: Sequence[int] | None = None,
     ) -> None:
         self._bus, self._topic, self._wanted, self._since = bus, topic, wanted, since
+        self._partitions = partitions
         self._codec = codec.of(topic)
         self._reader: base.Reader | None = None
         self.caught_up = False
@@ -80,10 +86,11 @@ class Follower:
                 time.sleep(_POLL_SECONDS if self.caught_up else 0)
                 self.caught_up = True
                 return []
-            self._reader = self._bus.reader(self._topic, since=self._since)
+            self._reader = self._bus.reader(self._topic, self._partitions, self._since)
         messages = self._reader.poll(_POLL_SECONDS)
         self.caught_up = self._reader.caught_up
-        keyed = ((message.key.decode(errors="replace"), message.value) for message in messages)
+        name = self._wanted.run.encode(errors="replace")  # Rules out most keys at little cost.
+        keyed = ((m.key.decode(errors="replace"), m.value) for m in messages if name in m.key)
         return [(key, value) for key, value in keyed if self._wanted.wants(key)]
 
     def _decode(self, messages: list[tuple[str, bytes]]) -> list[tuple[str, Any]]:
@@ -104,10 +111,19 @@ def current_runs(bus: base.Bus, wanted: RunFilter) -> dict[str, status.WorkflowS
         return follower.latest()
 
 
-def current_stages(bus: base.Bus, key: str, epoch: int) -> list[status.StageStatus]:
-    with Follower(bus, topics.STAGE_STATUS, RunFilter(key)) as follower:
-        stages = {stage.pod_uid: stage for _, stage in follower.to_end() if stage.epoch == epoch}
-    return list(stages.values())
+def current_stages(bus: base.Bus, key: str, run: status.WorkflowStatus) -> list[status.StageStatus]:
+    """They are all on the key's partition, unless the topic has gained some since the run began."""
+
+    def read(partitions: list[int] | None) -> list[status.StageStatus]:
+        with Follower(bus, topics.STAGE_STATUS, RunFilter(key), None, partitions) as follower:
+            found = {s.pod_uid: s for _, s in follower.to_end() if s.epoch == run.epoch}
+        return list(found.values())
+
+    if bus.partitions(topics.STAGE_STATUS) > 1:
+        stages = read([bus.partition_of(topics.STAGE_STATUS, key.encode())])
+        if stages and len(stages) >= sum(run.counts.values()):
+            return stages
+    return read(None)
 
 
 def only_run(runs: dict[str, status.WorkflowStatus]) -> tuple[str, status.WorkflowStatus]:

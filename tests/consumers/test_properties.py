@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podwire.consumers.step import Step
-from podwire.schemas import log, status
+from podwire.schemas import codec, log, status, topics
 from tests import builders
 from tests.builders import exited, running, stamp, waiting
 from tests.consumers import histories
@@ -87,6 +87,15 @@ def test_cutting_the_log_and_restoring_state_gives_the_same_output(records, ever
         published += derive(records[start : start + every], step=step)
         stored = {k: v for k, v in (stored | dict(step.state.take_changes())).items() if v}
     assert published == derive(records)
+
+
+@many
+@given(histories.logs())
+def test_the_output_is_the_same_whether_state_keeps_avro_or_json(records):
+    step, wire = Step(histories.SETTINGS, VIEWS), codec.of(topics.POD_EVENTS)
+    for key, record in records:
+        assert step.apply(key, record, wire.encode(record)) == []
+    assert step.take_published() == derive(records)
 
 
 @many

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from podwire.replay import pipeline, recording
 from podwire.replay.playback import Playback
-from podwire.schemas import codec, log, topics
+from podwire.schemas import codec, log, status, topics
 from podwire.settings import loading
 
 SCHEMAS = resources.files("podwire.schemas") / "avro"
@@ -71,3 +71,9 @@ def test_any_bytes_after_a_known_header_are_a_record_or_garbage(body):
         outcome = garbage
 
     assert isinstance(outcome, log.LogRecord | codec.Garbage)
+
+
+@given(st.text(max_size=300))
+def test_a_state_entry_is_what_its_whole_schema_would_write(text):
+    entry = status.StateEntry(codec.STATE_FORMAT, msgspec.json.encode(text))
+    assert codec.encode_state(text) == codec.of(topics.state_of("any")).encode(entry)

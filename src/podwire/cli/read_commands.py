@@ -30,7 +30,7 @@ def get(invocation: Invocation, run: str | None, stages: bool, output: str) -> N
     tables.print_runs(runs, output)
     if run and len(runs) == 1 and (stages or output != "json"):
         key, current = queries.only_run(runs)
-        attempts = queries.current_stages(bus, key, current.epoch)
+        attempts = queries.current_stages(bus, key, current)
         if output == "json":
             for attempt in attempts:
                 tables.print_record(key, attempt, output)

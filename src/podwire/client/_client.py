@@ -78,7 +78,7 @@ class Client:
         if not runs:
             return []
         key, current = queries.only_run(runs)
-        return queries.current_stages(self._bus(), key, current.epoch)
+        return queries.current_stages(self._bus(), key, current)
 
     def wait(
         self,
