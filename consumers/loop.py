@@ -139,7 +139,7 @@ class _Loop:
         try:
             record = self._codec.decode(message.value)
             if message.key.startswith(self._served):
-                faults = step.apply(message.key.decode(), record)
+                faults = step.apply(message.key.decode(), record, message.value)
                 if record.time < self._batch.oldest_change and type(record) is not log.Tick:
                     self._batch.oldest_change = record.time
         except (codec.Garbage, UnicodeDecodeError) as error:

@@ -17,7 +17,7 @@ from podwire.watcher.informer import Informer, ListStarted, News, Watch
 logger = logging.getLogger(__name__)
 
 # A full queue blocks the informers, which is how a slow bus pushes back.
-_QUEUE_SIZE = 16
+_QUEUE_SIZE = 8
 _GATE_SECONDS = 30
 _BEHIND_SECONDS = 30
 _GATHER_SECONDS = 0.003  # For the other informers that woke on the same beat.
