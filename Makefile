@@ -21,7 +21,7 @@ dist-check: .venv/.installed-dev
 	$(BIN)/python .ci/dist_check.py
 
 bench: .venv/.installed-dev
-	$(BIN)/python -m benchmarks.watcher_cpu
+	$(BIN)/python -m benchmarks
 
 # Pass options like this: make chaos OPTIONS="--seed 7 --bus embedded"
 chaos: .venv/.installed-dev

@@ -160,7 +160,7 @@ class Copies(Writer):
 
     def __init__(self, server: ApiServer, writes: Writes) -> None:
         self._writes = writes
-        self._etcd = urllib3.connection_from_url(server._etcd_url, maxsize=_LANES)
+        self._etcd = urllib3.connection_from_url(server.etcd_url, maxsize=_LANES)
         self._originals = {pod.fails: self._record(pod) for pod in (Pod(10, 11), Pod(12, 13))}
         self._beats = itertools.count()
 

@@ -86,7 +86,7 @@ class ApiServer:
 
     def back_up(self) -> None:
         """Take the snapshot of etcd that `restore` goes back to. Only for a native server."""
-        save = ["snapshot", "save", self._directory / "snapshot", f"--endpoints={self._etcd_url}"]
+        save = ["snapshot", "save", self._directory / "snapshot", f"--endpoints={self.etcd_url}"]
         process.run("saving etcd", [self._programs / "etcdctl", *save])
 
     def restore(self) -> None:
@@ -105,7 +105,7 @@ class ApiServer:
     def _start_native(self, stack: ExitStack) -> program.Program:
         self._programs = programs = conda.environment(CONDA_ENVIRONMENT, CONDA_SPECS) / "bin"
         self._port, client_port, peer_port = lasting_ports(3)
-        self._etcd_url = etcd_url = f"http://{LOOPBACK}:{client_port}"
+        self.etcd_url = etcd_url = f"http://{LOOPBACK}:{client_port}"
         etcd_command = [
             programs / "etcd",
             *_etcd_flags(self._directory / "etcd", listen=etcd_url, advertise=etcd_url),
