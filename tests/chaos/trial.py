@@ -6,7 +6,7 @@ import pickle
 import random
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import NamedTuple
 
 from tests.chaos import checker, faults, world
@@ -93,7 +93,14 @@ class Trial:
             lanes[fault.lanes[0]].append((number, fault))
         locks = {lane: threading.Lock() for fault in chosen for lane in fault.lanes}
         with ThreadPoolExecutor(max(len(lanes), 1)) as pool:
-            list(pool.map(lambda lane: self._run_lane(lane, locks), lanes.values()))
+            running = [pool.submit(self._run_lane, lane, locks) for lane in lanes.values()]
+            try:
+                for lane in as_completed(running):
+                    lane.result()
+            except BaseException:
+                self.say("ending, once the faults under way are over")
+                self.cut_short.set()
+                raise
 
     def _run_lane(self, lane, locks):
         """Its faults are spread over the load. One that finds nothing to act on is tried again."""
