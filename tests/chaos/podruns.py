@@ -20,21 +20,27 @@ _ENDED = ("Succeeded", "Failed")
 
 
 class Lookout:
-    """One list of the PodRuns and their pods serves every story for a second."""
+    """One list of the PodRuns and their pods serves every story, and none waits for the next."""
 
     def __init__(self, client):
-        self._client, self._lock, self._taken_at = client, threading.Lock(), 0
+        self._client, self._lock, self._due = client, threading.Lock(), 0
+        self._view = (0, {}, {})
 
     def look(self, uid):
-        with self._lock:
-            if time.time() - self._taken_at > 1:
-                self._taken_at = time.time()
-                self._runs = {r["metadata"]["uid"]: r for r in self._client.items(POD_RUNS)}
-                self._pods = collections.defaultdict(list)
-                for pod in self._client.items(PODS, _UID):
-                    self._pods[pod["metadata"]["labels"][_UID]].append(pod)
-            status = self._runs.get(uid, {}).get("status", {})
-            return self._taken_at, status.get("phase"), self._pods[uid]
+        if time.time() > self._due and self._lock.acquire(blocking=False):
+            try:
+                self._view, self._due = self._list(), time.time() + 1
+            finally:
+                self._lock.release()
+        taken_at, runs, pods = self._view
+        return taken_at, runs.get(uid, {}).get("status", {}).get("phase"), pods.get(uid, [])
+
+    def _list(self):
+        taken_at, pods = time.time(), collections.defaultdict(list)
+        runs = {run["metadata"]["uid"]: run for run in self._client.items(POD_RUNS)}
+        for pod in self._client.items(PODS, _UID):
+            pods[pod["metadata"]["labels"][_UID]].append(pod)
+        return taken_at, runs, pods
 
 
 class Witness:
@@ -86,6 +92,8 @@ def launched(story):
     while time.time() < sent + _PATIENCE_SECONDS:
         yield 1
         taken_at, phase, pods = story.lookout.look(owner.uid)
+        if taken_at <= unended_at:
+            continue
         live = witness.see(pods)
         if phase in (*_ENDED, "Cancelled"):
             break

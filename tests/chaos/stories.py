@@ -244,7 +244,7 @@ WEIGHTS = {
     Story.cancelled: 1,
     Story.orphaned: 1.5,
     Story.released: 1,
-    podruns.launched: 0.7,
+    podruns.launched: 0.3,
 }
 MEAN_CHANGES = 7.9
 
