@@ -5,6 +5,7 @@ It does no I/O and reads no clock. Kafka, the embedded bus, replay and the tests
 
 import contextlib
 import logging
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, assert_never
 
@@ -40,6 +41,8 @@ class Step:
         self._runs = Runs(self._context)
         self._attempts = Attempts(self._context, self._runs)
         self._faults: list[str] = []
+        # Views refer back to the context, so a dropped state would wait for a rare full collection.
+        weakref.finalize(self, self._context.drop_views)
 
     def apply(self, key: str, record: log.LogRecord, avro: bytes = b"") -> list[str]:
         """Returns what went wrong, if anything did. The runs concerned are then degraded.

@@ -77,6 +77,9 @@ class Context:
         self.views = [view(self) for view in views]
         self.run_views = [v for v in self.views if type(v).run_changed is not View.run_changed]
 
+    def drop_views(self) -> None:
+        self.views, self.run_views = [], []
+
     @property
     def watched(self) -> int:
         return self.now - self.gaps

@@ -258,7 +258,10 @@ class State(Store):
                 attempt.waiting_since = watched_time
                 self.save(self.attempts, name, attempt, watcher, watched_time)
         for key, run in self.runs.items():
-            if run.watcher == watcher and not run.ended_by:
+            is_timed = run.due is not None or run.changed_at > watched_time
+            is_missed = run.owner is not None and run.owner.missing_since is not None
+            # The rest are left alone, or one gap would store every run again.
+            if run.watcher == watcher and not run.ended_by and (is_timed or is_missed):
                 run.changed_at = min(run.changed_at, watched_time)
                 if run.owner and run.owner.missing_since is not None:
                     since = min(run.owner.missing_since, watched_time)

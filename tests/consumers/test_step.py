@@ -1,10 +1,15 @@
+import gc
+import weakref
+
 import pytest
 
+from podwire.consumers import registry
 from podwire.consumers.step import Step
 from podwire.consumers.tracking.context import View
 from podwire.schemas import log, status
 from tests.builders import exited, millis, pod, running, waiting, warning
 from tests.consumers.scenes import KEY, VIEWS, WATCHER, Scene, attempt
+from tests.story import Story
 
 LINGERING = pod("work-0", containers={"main": exited(0), "istio-proxy": running()})
 HEALTHY = {"podwire.dev/run": "sound"}
@@ -96,3 +101,24 @@ def test_a_record_changes_only_a_few_small_entries_however_large_its_run():
         return len(changes), sum(len(value) for _, value in changes)
 
     assert stored_for_one_more(20) == stored_for_one_more(90)
+
+
+def test_a_dropped_step_frees_its_state_at_once():
+    gc.disable()
+    try:
+        step = Step(Story().settings, [consumer.view for consumer in registry.CONSUMERS.values()])
+        state = weakref.ref(step.state)
+        del step
+        assert state() is None
+    finally:
+        gc.enable()
+
+
+def test_a_gap_stores_no_run_that_it_does_not_change():
+    story = Story().see(pod())
+    story.step.state.forget_changes()
+    watcher = story.log[-1][1].watcher
+
+    story.append(watcher, log.Gap(millis(60), watcher, millis(30)))
+
+    assert [key for key, _ in story.step.state.take_changes()] == [f"clock/{watcher}".encode()]

@@ -31,7 +31,11 @@ class Framing:
 
     def feed(self, data: bytes) -> list[bytes]:
         body = self._unchunk(data) if self._chunked else data
-        *lines, rest = body.split(b"\n")
+        lines, start = [], 0
+        while (end := body.find(b"\n", start)) >= 0:  # `split` is several times slower.
+            lines.append(body[start:end])
+            start = end + 1
+        rest = body[start:]
         if lines and self._partial:
             lines[0] = b"".join([*self._partial, lines[0]])
             self._partial, self._partial_size = [], 0
