@@ -9,6 +9,7 @@ import abc
 import base64
 import contextlib
 import gzip
+import http.client
 import itertools
 import re
 import time
@@ -18,7 +19,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import orjson
-import urllib3
 
 from podwire.kube import resources
 from podwire.kube.api import Api
@@ -160,7 +160,8 @@ class Copies(Writer):
 
     def __init__(self, server: ApiServer, writes: Writes) -> None:
         self._writes = writes
-        self._etcd = urllib3.connection_from_url(server.etcd_url, maxsize=_LANES)
+        address = server.etcd_url.removeprefix("http://")
+        self._etcd = [http.client.HTTPConnection(address) for _ in range(_LANES)]
         self._originals = {pod.fails: self._record(pod) for pod in (Pod(10, 11), Pod(12, 13))}
         self._beats = itertools.count()
 
@@ -170,12 +171,12 @@ class Copies(Writer):
 
     def write(self, pod: Pod, step: int) -> None:
         if step == DELETED:
-            self._call("deleterange", key=self._key(pod))
+            self._call("deleterange", pod)
             return
         value = self._copy(pod, lambda original: original.stored[step])
         if step == RELABELLED:
             value = value.replace(b"beat-00000000", b"beat-%08d" % next(self._beats))
-        self._call("put", key=self._key(pod), value=base64.b64encode(value).decode())
+        self._call("put", pod, value=base64.b64encode(value).decode())
 
     def served(self, pod: Pod, step: int) -> bytes:
         """The line that a watch would give for this change."""
@@ -202,16 +203,16 @@ class Copies(Writer):
         served, stored = dict(zip(steps, lines, strict=True)), {}
         for step in set(steps) - {DELETED}:
             meta = orjson.loads(served[step])["object"]["metadata"]
-            found = self._call("range", key=self._key(pod), revision=meta["resourceVersion"])
+            found = self._call("range", pod, revision=meta["resourceVersion"])
             stored[step] = base64.b64decode(found["kvs"][0]["value"])
         return _Original(pod, meta["uid"].encode(), served, stored)
 
-    def _key(self, pod: Pod) -> str:
-        key = f"/registry/pods/{self._writes.namespace}/{pod.name}"
-        return base64.b64encode(key.encode()).decode()
-
-    def _call(self, method: str, **body: Any) -> Any:
-        response = self._etcd.request("POST", f"/v3/kv/{method}", body=orjson.dumps(body))
+    def _call(self, method: str, pod: Pod, **fields: str) -> Any:
+        key = f"/registry/pods/{self._writes.namespace}/{pod.name}".encode()
+        body = orjson.dumps({"key": base64.b64encode(key).decode(), **fields})
+        connection = self._etcd[pod.number % _LANES]
+        connection.request("POST", f"/v3/kv/{method}", body)
+        response = connection.getresponse()
         if response.status != 200:
-            raise RuntimeError(f"etcd refused a {method}: {response.data.decode()}")
-        return orjson.loads(response.data)
+            raise RuntimeError(f"etcd refused a {method}: {response.read().decode()}")
+        return orjson.loads(response.read())

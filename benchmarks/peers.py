@@ -29,6 +29,9 @@ class Peer:
             self.popen = subprocess.Popen(
                 _command(name, rig), stdout=output, stderr=output, env=environment
             )
+        if name in (OFFICIAL, KOPF):
+            # Each needs much of a core. They fall behind, and do not slow the stream for the rest.
+            os.setpriority(os.PRIO_PROCESS, self.popen.pid, 15)
 
     def has_said(self, word: str) -> bool:
         said = self._output.read_text()

@@ -13,7 +13,7 @@ def cluster(rounds: int, pods: int) -> None:
     with rig.started() as bench:
         roles = {"watcher": bench.watcher()} | {n: bench.consumer(n) for n in rig.CONSUMERS}
         rows, live = [], 0
-        for size in (pods // 100, pods // 10, pods):
+        for size in (pods // 10, pods):
             # In slices, so that the watcher follows them as it would a growing cluster.
             while (more := min(size - live, 5000)) > 0:
                 _cost(bench, roles, list(load.lives(load.pods(more), [load.RUNNING])), paced=False)

@@ -37,7 +37,7 @@ class _Race:
         self.rates: list[float] = []
 
     def through_the_api(self) -> Costs:
-        return self._live(self._rig.writes, load.lives(load.pods(_PODS // 2)), 100)
+        return self._live(self._rig.writes, load.lives(load.pods(_PODS // 3)), 100)
 
     def through_etcd(self) -> Costs:
         return self._live(self._rig.copies, load.lives(load.pods(_PODS)), 500)
@@ -48,8 +48,7 @@ class _Race:
         self._rig.copies.play([(marker, load.DELETED)])
         self._await_all(len(chosen) + 2, marker)
         changes = load.lives(chosen, [load.RELABELLED] * (_PODS * len(load.LIFE) // len(chosen)))
-        costs = self._live(self._rig.copies, changes, 500)
-        return {name: costs[name] for name in self._watchers}
+        return self._live(self._rig.copies, changes, 500)
 
     def backlog(self) -> Costs:
         """All are frozen while the events are written. Then each catches up alone."""
@@ -64,6 +63,12 @@ class _Race:
             waiting = [name, *self._consumers] if name == WATCHER else [name]
             after.update(self._finish(len(changes), marker, one) for one in waiting)
         return _costs(before, after, len(changes))
+
+    def stop_consumers(self) -> None:
+        """With them, two cores could not keep up the rate."""
+        for consumer in self._consumers.values():
+            consumer.terminate()
+        self._consumers, self.processes = {}, self._watchers
 
     def idle(self) -> dict[str, float]:
         before = self._cpu()
@@ -113,18 +118,19 @@ def measure(rounds: int, chart_file: Path | None) -> None:
     with rig.started() as bench, contextlib.ExitStack() as stack:
         race = _Race(bench, stack)
         race.through_etcd()  # Warms up all of them, and the broker.
-        columns: dict[str, list[Costs]] = {}
+        columns = {"backlog": [race.backlog() for _ in range(rounds)]}
+        names, idle = list(race.processes), race.idle()
+        race.stop_consumers()
         for title, one_round in [
-            ("API writes, {:.0f} a second", race.through_the_api),
             ("{:.0f} a second", race.through_etcd),
-            ("backlog", race.backlog),
+            ("{:.0f} a second, by the API", race.through_the_api),
             ("left out, {:.0f} a second", race.left_out),
         ]:
             race.rates.clear()
             results = [one_round() for _ in range(rounds)]
-            columns[title.format(statistics.median(race.rates or [0]))] = results
+            columns[title.format(statistics.median(race.rates))] = results
         print(f"CPU in µs for each event, of {bench.copies.mean_size / 1000:.1f} KB on average\n")
-        _print(columns, list(race.processes), race.idle())
+        _print(columns, names, idle)
     if chart_file:
         shown = {title: results for title, results in columns.items() if "left out" not in title}
         chart_file.write_text(chart.draw(shown, [WATCHER, *peers.NAMES]))
