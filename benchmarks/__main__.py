@@ -4,12 +4,13 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import commands, latency, scale, throughput, web
+from benchmarks import commands, latency, scale, steps, throughput, web
 from tests.servers import cache
 
 _PARTS = {
     "peers": lambda given: throughput.measure(given.rounds, given.chart),
     "latency": lambda given: latency.measure(given.rounds),
+    "steps": lambda given: steps.measure(given.rounds),
     "commands": lambda given: commands.quick(),
     "wide-runs": lambda given: scale.wide_runs(given.rounds),
     "cluster": lambda given: scale.cluster(given.rounds, given.pods),
