@@ -19,8 +19,7 @@ _STEPS = (load.CREATED, load.RUNNING, load.ENDED)
 def measure(rounds: int) -> None:
     with rig.started() as bench:
         bench.watcher()
-        for name in rig.CONSUMERS:
-            bench.consumer(name)
+        bench.consumer("status")
         with queries.Follower(bench.site.bus, topics.WORKFLOW_STATUS, queries.RunFilter()) as runs:
             _one_round(bench, runs, _SECONDS // 2)  # Warms up the broker.
             results = [_one_round(bench, runs, _SECONDS) for _ in range(rounds)]

@@ -1,6 +1,7 @@
 """Real servers, podwire's processes on them, and ways to read what a process costs."""
 
 import contextlib
+import itertools
 import re
 import statistics
 import subprocess
@@ -106,6 +107,6 @@ def spread(figures: Sequence[float], digits: int = 0) -> str:
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in (head, ["---"] * len(head), *rows):
-        print("|", " | ".join(row), "|")
+    for row in itertools.chain([head, ["---"] * len(head)], rows):
+        print("|", " | ".join(row), "|", flush=True)
     print(flush=True)

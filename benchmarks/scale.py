@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Iterator
 
 from benchmarks import load, peers, rig
 from tests.processes import Process
@@ -55,7 +56,7 @@ def _cost(
     return [(b - a) / len(changes) * 1e6 for a, b in zip(before, after, strict=True)]
 
 
-def _restarts(bench: rig.Rig, roles: dict[str, Process], rounds: int) -> list[list[str]]:
+def _restarts(bench: rig.Rig, roles: dict[str, Process], rounds: int) -> Iterator[list[str]]:
     """Each is killed, and timed from its new start until it has dealt with one new pod."""
 
     def restart(name: str) -> float:
@@ -72,18 +73,17 @@ def _restarts(bench: rig.Rig, roles: dict[str, Process], rounds: int) -> list[li
     def row(title: str, name: str, times: int) -> list[str]:
         return [title, rig.spread([restart(name) for _ in range(times)], 1), _peak(roles[name])]
 
-    rows = [row("watcher, restart", "watcher", rounds)]
+    yield row("watcher, restart", "watcher", rounds)
     # A change of scope makes it list again, as expired history does. The new pod comes last.
     bench.site.configure(watcher={"all_pods": True})
-    rows.append(row("watcher, restart and relist", "watcher", 1))
-    rows += [row(f"{name}, restart", name, 1) for name in rig.CONSUMERS]
+    yield row("watcher, restart and relist", "watcher", 1)
+    yield from (row(f"{name}, restart", name, 1) for name in rig.CONSUMERS)
     for role in roles.values():
         role.stop()
     began = time.monotonic()
     with contextlib.closing(peers.Peer(peers.GO_PROTOBUF, bench)) as peer:
         peer.await_word("ready")
-        rows.append([f"{peers.GO_PROTOBUF}, start", f"{time.monotonic() - began:.1f}", _peak(peer)])
-    return rows
+        yield [f"{peers.GO_PROTOBUF}, start", f"{time.monotonic() - began:.1f}", _peak(peer)]
 
 
 def _spreads(costs: list[list[float]]) -> list[str]:
