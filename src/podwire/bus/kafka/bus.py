@@ -82,7 +82,8 @@ class KafkaBus:
         starts = dict.fromkeys(chosen, confluent_kafka.OFFSET_BEGINNING)
         if since is not None:
             ends = self._offsets(topic, chosen, admin.OffsetSpec.latest())
-            found = self._offsets(topic, chosen, admin.OffsetSpec.for_timestamp(max(since, 0)))
+            spec = admin.OffsetSpec.for_timestamp(max(since, 0))
+            found = self._offsets(topic, chosen, spec, may_be_none=True)
             starts = {part: found[part] if found[part] >= 0 else ends[part] for part in chosen}
         return KafkaReader(self._clients, self._name(topic), starts)
 
@@ -147,6 +148,8 @@ class KafkaBus:
         partitions: Sequence[int],
         spec: Any,
         level: IsolationLevel = IsolationLevel.READ_COMMITTED,
+        *,
+        may_be_none: bool = False,
     ) -> dict[int, int]:
         name = self._name(topic)
         doing = f"find the offsets of {name} on"
@@ -157,10 +160,15 @@ class KafkaBus:
                 request, isolation_level=level, request_timeout=REQUEST_SECONDS
             )
             try:
-                return {
+                found = {
                     part.partition: self._admin.result(future, doing).offset
                     for part, future in futures.items()
                 }
+                # When a leader does not answer, the client gives no error and a negative offset.
+                # Taken for an end, it would make stored state look empty.
+                if min(found.values(), default=0) >= 0 or may_be_none:
+                    return found
+                raise Interrupted(f"cannot {doing} {self.description}: a leader did not answer")
             except Unreachable:  # A new partition has no leader for a moment.
                 if time.monotonic() > deadline:
                     raise
