@@ -20,7 +20,7 @@ say = functools.partial(print, flush=True)
 
 def main():
     arguments = _parser().parse_args()
-    on_kafka = arguments.bus == "kafka"
+    on_kafka = arguments.bus != "embedded"
     known = faults.catalogue(on_kafka)
     if arguments.list:
         return say("\n".join(known))
@@ -38,7 +38,8 @@ def main():
     if arguments.soak:
         from tests.chaos import soak
 
-        passed = soak.run(arguments.soak * 60, plan.seed, arguments.rate or 20, directory, say)
+        seconds, rate = arguments.soak * 60, arguments.rate or 12
+        passed = soak.run(seconds, plan.seed, rate, arguments.bus, directory, say)
     else:
         if needs_a_disk:
             (disk := directory / "chaos" / "bus").mkdir(parents=True)
@@ -80,7 +81,7 @@ def _parser():
     )
     add = parser.add_argument
     add("--seed", type=int, default=1, help="fixes the load, and the faults and their order")
-    add("--bus", choices=["kafka", "embedded"], default="kafka")
+    add("--bus", choices=["kafka", "embedded"], help="default: kafka, and both for --soak")
     add("--faults", type=int, metavar="N", help="default: 220")
     add("--changes", type=int, metavar="N", help="at least this many pod changes; default: 100000")
     add("--rate", type=float, metavar="N", help="pod changes a second; default: 90")

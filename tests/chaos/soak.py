@@ -23,18 +23,23 @@ _MOST_GROWTH = {"memory": 0.03, "state": 0.10, "file": 0.10}
 _MIB = 1 << 20
 
 
-def run(seconds, seed, rate, directory, say):
+def run(seconds, seed, rate, chosen, directory, say):
     samples = collections.defaultdict(list)
     with contextlib.ExitStack() as stack:
-        stage, kafka = world.Stage(stack), stack.enter_context(Kafka(native=True))
+        stage, buses = world.Stage(stack), {}
+        if chosen != "embedded":
+            buses["kafka"] = stack.enter_context(Kafka(native=True)).bootstrap
+        if chosen != "kafka":
+            buses["embedded"] = ""
         sites = {
             name: world.Installation(stack, stage, directory / name, brokers, **_KEEPING)
-            for name, brokers in (("kafka", kafka.bootstrap), ("embedded", ""))
+            for name, brokers in buses.items()
         }
         names = [name for names in world.CONSUMERS.values() for name in names]
         for site in sites.values():
             site.start("watcher", "watcher")
-            site.start("consumers", "consumer", *names)
+            for role, consumers in world.CONSUMERS.items():
+                site.start(role, "consumer", *consumers)
             site.await_watching()
         load = Load(stage.client, stage.ledger, seed, rate)
         stack.callback(load.close)
@@ -71,7 +76,7 @@ def levels_off(kind, sizes):
 def _measure(site, bus, consumers):
     for replica in site.roles.replicas:
         resident = psutil.Process(replica.popen.pid).memory_info().rss
-        yield "memory", f"memory of the {replica.role}, MiB", resident / _MIB
+        yield "memory", f"memory of {replica.role}, MiB", resident / _MIB
     groups = [registry.CONSUMERS[name].group(site.settings) for name in consumers]
     watcher = publisher.role_of(watches.watcher_id(site.settings))
     for role, owners in (("watcher", [watcher]), ("consumers", groups)):
