@@ -43,7 +43,10 @@ class RunFilter:
 
 
 class Follower:
-    """A topic's wanted records, from its start or from `since`. The topic may not exist yet."""
+    """A topic's wanted records, from its start or from `since`. The topic may not exist yet.
+
+    `once` promises that it is read only to its present end.
+    """
 
     def __init__(
         self,
@@ -51,10 +54,14 @@ class Follower:
         topic: topics.Topic,
         wanted: RunFilter,
         since: int | None = None,
+        *,
         partitions: Sequence[int] | None = None,
+        once: bool = False,
     ) -> None:
         self._bus, self._topic, self._wanted, self._since = bus, topic, wanted, since
         self._partitions = partitions
+        self._name = wanted.run.encode(errors="replace")  # Rules out most keys at little cost.
+        self._key_part = self._name if once else b""
         self._codec = codec.of(topic)
         self._reader: base.Reader | None = None
         self.caught_up = False
@@ -86,10 +93,12 @@ class Follower:
                 time.sleep(_POLL_SECONDS if self.caught_up else 0)
                 self.caught_up = True
                 return []
-            self._reader = self._bus.reader(self._topic, self._partitions, self._since)
+            self._reader = self._bus.reader(
+                self._topic, self._partitions, self._since, self._key_part
+            )
         messages = self._reader.poll(_POLL_SECONDS)
         self.caught_up = self._reader.caught_up
-        name = self._wanted.run.encode(errors="replace")  # Rules out most keys at little cost.
+        name = self._name
         keyed = ((m.key.decode(errors="replace"), m.value) for m in messages if name in m.key)
         return [(key, value) for key, value in keyed if self._wanted.wants(key)]
 
@@ -107,7 +116,7 @@ class Follower:
 
 
 def current_runs(bus: base.Bus, wanted: RunFilter) -> dict[str, status.WorkflowStatus]:
-    with Follower(bus, topics.WORKFLOW_STATUS, wanted) as follower:
+    with Follower(bus, topics.WORKFLOW_STATUS, wanted, once=True) as follower:
         return follower.latest()
 
 
@@ -115,7 +124,8 @@ def current_stages(bus: base.Bus, key: str, run: status.WorkflowStatus) -> list[
     """They are all on the key's partition, unless the topic has gained some since the run began."""
 
     def read(partitions: list[int] | None) -> list[status.StageStatus]:
-        with Follower(bus, topics.STAGE_STATUS, RunFilter(key), None, partitions) as follower:
+        topic, wanted = topics.STAGE_STATUS, RunFilter(key)
+        with Follower(bus, topic, wanted, partitions=partitions, once=True) as follower:
             found = {s.pod_uid: s for _, s in follower.to_end() if s.epoch == run.epoch}
         return list(found.values())
 

@@ -114,9 +114,16 @@ class Bus(Protocol):
         """Whether retention has removed records."""
 
     def reader(
-        self, topic: Topic, partitions: Sequence[int] | None = None, since: int | None = None
+        self,
+        topic: Topic,
+        partitions: Sequence[int] | None = None,
+        since: int | None = None,
+        key_part: bytes = b"",
     ) -> Reader:
-        """From the start, or from what was written at the time `since` or later."""
+        """From the start, or from what was written at the time `since` or later.
+
+        A bus that can search leaves out keys that lack `key_part`. Give it only to read to the end.
+        """
 
     def load(self, topic: Topic, partition: int, stop: threading.Event) -> dict[bytes, bytes]:
         """The latest value of each key of a compacted topic, once open transactions have ended."""

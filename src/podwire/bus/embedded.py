@@ -60,9 +60,13 @@ class EmbeddedBus:
         return bool(self._query("SELECT 1 FROM topics WHERE name = ? AND trimmed_to", topic.name))
 
     def reader(
-        self, topic: Topic, partitions: Sequence[int] | None = None, since: int | None = None
+        self,
+        topic: Topic,
+        partitions: Sequence[int] | None = None,
+        since: int | None = None,
+        key_part: bytes = b"",
     ) -> "_Reader":
-        return _Reader(self._open(), topic, since=since or 0)
+        return _Reader(self._open(), topic, since=since or 0, key_part=key_part)
 
     def load(self, topic: Topic, partition: int, stop: threading.Event) -> dict[bytes, bytes]:
         return dict(self._query("SELECT key, value FROM state WHERE topic = ?", topic.name))
@@ -92,10 +96,18 @@ class EmbeddedBus:
 
 
 class _Reader:
-    def __init__(self, database: Database, topic: Topic, *, start: int = 0, since: int = 0) -> None:
+    def __init__(
+        self,
+        database: Database,
+        topic: Topic,
+        *,
+        start: int = 0,
+        since: int = 0,
+        key_part: bytes = b"",
+    ) -> None:
         self._database = database
         self._topic = database.name(topic.name)
-        self._next, self._since = start, since
+        self._next, self._since, self._key_part = start, since, key_part
         self.caught_up = False
 
     def poll(self, timeout: float) -> list[Message]:
@@ -103,8 +115,9 @@ class _Reader:
         while True:
             rows = self._database.run(
                 "SELECT 0, offset, key, value FROM records"
-                " WHERE topic = ? AND offset >= ? AND time >= ? ORDER BY offset LIMIT ?",
-                *(self._topic, self._next, self._since, _BATCH),
+                " WHERE topic = ?1 AND offset >= ?2 AND time >= ?3"
+                " AND (?4 = x'' OR instr(key, ?4)) ORDER BY offset LIMIT ?5",
+                *(self._topic, self._next, self._since, self._key_part, _BATCH),
             )
             was_behind = not self.caught_up
             self.caught_up = self.caught_up or len(rows) < _BATCH

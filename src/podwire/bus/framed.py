@@ -27,9 +27,13 @@ class _Wrapper(Generic[T]):
 
 class FramedBus(_Wrapper[Bus]):
     def reader(
-        self, topic: Topic, partitions: Sequence[int] | None = None, since: int | None = None
+        self,
+        topic: Topic,
+        partitions: Sequence[int] | None = None,
+        since: int | None = None,
+        key_part: bytes = b"",
     ) -> Reader:
-        reader = self._inner.reader(topic, partitions, since)
+        reader = self._inner.reader(topic, partitions, since, key_part)
         return reader if topic.compacted else _Reader(reader, self._framing, topic)
 
     def writer(self, name: str, stop: threading.Event) -> Writer:

@@ -76,7 +76,11 @@ class KafkaBus:
         return self._offsets(topic, [partition], admin.OffsetSpec.earliest())[partition] > 0
 
     def reader(
-        self, topic: Topic, partitions: Sequence[int] | None = None, since: int | None = None
+        self,
+        topic: Topic,
+        partitions: Sequence[int] | None = None,
+        since: int | None = None,
+        key_part: bytes = b"",
     ) -> KafkaReader:
         chosen = range(self.partitions(topic)) if partitions is None else partitions
         starts = dict.fromkeys(chosen, confluent_kafka.OFFSET_BEGINNING)
