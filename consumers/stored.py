@@ -58,6 +58,8 @@ class Keeper:
                 )
             return step
         # A group's offsets expire too, and then only the state knows where it was.
+        if position > self._bounds[partition][1]:
+            del self._bounds  # A former member may have gone on since they were read.
         first, end = self._bounds[partition]
         if position < first:
             raise lost(self._name)

@@ -4,6 +4,8 @@ import contextlib
 import threading
 import time
 import uuid
+from concurrent.futures import Future
+from types import SimpleNamespace
 
 import confluent_kafka
 import pytest
@@ -176,3 +178,19 @@ def test_a_state_topic_that_is_not_compacted_is_refused(connect, kafka, prefix):
 def test_an_unknown_property_is_named(connect):
     with pytest.raises(BadInput, match=r"sasl\.usernme"):
         connect(**{"sasl.usernme": "x"})
+
+
+def test_state_does_not_load_as_empty_when_a_leader_fails_to_give_its_end(connect, monkeypatch):
+    bus, real = connect(), admin.AdminClient.list_offsets
+    bus.ensure(STATE, 1)
+    with contextlib.closing(bus.writer("test", NEVER)) as writer:
+        writer.commit([base.Outgoing(STATE, b"key", b"value", 0)])
+
+    def unanswered(client, request, **options):
+        monkeypatch.setattr(admin.AdminClient, "list_offsets", real)
+        (answer := Future()).set_result(SimpleNamespace(offset=confluent_kafka.OFFSET_INVALID))
+        return dict.fromkeys(request, answer)
+
+    monkeypatch.setattr(admin.AdminClient, "list_offsets", unanswered)
+
+    assert bus.load(STATE, 0, NEVER) == {b"key": b"value"}

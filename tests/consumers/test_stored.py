@@ -1,0 +1,39 @@
+import threading
+
+import pytest
+
+from podwire.consumers import registry, stored
+from podwire.consumers.tracking.state import State
+from podwire.errors import BadInput
+from podwire.settings import loading
+
+
+class GrowingLog:
+    """A former member commits each partition's place while the one before is being restored."""
+
+    def __init__(self, lead):
+        self._end, self._lead = 10, lead
+
+    def bounds(self, topic):
+        return [(0, self._end)] * 2
+
+    def load(self, topic, partition, stop):
+        self._end += 10
+        state = State()
+        state.positions.put(stored.POSITION, self._end + self._lead)
+        return dict(state.take_changes())
+
+
+def places(log):
+    keeper = stored.Keeper(registry.CONSUMERS["status"], loading.from_mapping({}), log)
+    steps = [keeper.restore(part, threading.Event(), has_read=True) for part in range(2)]
+    return [step.state.positions[stored.POSITION] for step in steps]
+
+
+def test_a_log_that_grows_during_a_restore_is_not_taken_for_another():
+    assert places(GrowingLog(lead=0)) == [20, 30]
+
+
+def test_a_place_past_the_end_of_the_log_is_refused():
+    with pytest.raises(BadInput, match="ends before"):
+        places(GrowingLog(lead=1))
