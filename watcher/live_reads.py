@@ -63,6 +63,9 @@ class LiveReads:
             owner = self._translator.known.owners.get(entry_id)
             # A watch that was refused for a moment, as by a starting server, is the most behind.
             if not self._watches.covers(named) and not (owner and unexplained):
+                doubt = Doubt(named, known, pod_is_new=True)
+                if not owner and owner_history.position(self._translator.known, doubt):
+                    self._put_off(entry_id, doubt)
                 continue
             # Without a UID, a new pod may belong to a new owner of the same name.
             unsure = not owner or (owner.uid != named.uid if named.uid else not record.catching_up)

@@ -50,7 +50,7 @@ def catch_up(
         if _lags(translator.known, entry_id, doubt):
             lagging[doubt.resource, doubt.named.namespace].append(doubt)
     histories = [
-        pool.submit(_changes, api, group, _position(translator.known, group[0]))
+        pool.submit(_changes, api, group, position(translator.known, group[0]))
         for group in lagging.values()
     ]
     records = []
@@ -68,15 +68,16 @@ def catch_up(
 
 
 def _lags(known: Known, entry_id: str, doubt: Doubt) -> bool:
-    logged, position = known.owners.get(entry_id), _position(known, doubt)
+    logged, reached = known.owners.get(entry_id), position(known, doubt)
     if isinstance(doubt.found, objects.Owner):
         live = doubt.found.metadata
-        return (not logged or logged.uid != live.uid) and is_newer(live.resource_version, position)
+        return (not logged or logged.uid != live.uid) and is_newer(live.resource_version, reached)
     # Where a pod only dies, an owner that is not known was seen to go.
-    return doubt.found is None and bool(position and (logged or doubt.pod_is_new))
+    return doubt.found is None and bool(reached and (logged or doubt.pod_is_new))
 
 
-def _position(known: Known, doubt: Doubt) -> str:
+def position(known: Known, doubt: Doubt) -> str:
+    """Where the owner's watch stands; nothing if it has never been served, or is listing."""
     name, checkpoints = str(doubt.resource), known.checkpoints
     saved = checkpoints.get(f"{name} in {doubt.named.namespace}") or checkpoints.get(name)
     return saved.resource_version if saved else ""

@@ -142,3 +142,18 @@ def test_an_owner_that_comes_just_after_a_read_missed_it_is_not_logged_as_missin
     monkeypatch.setattr(Api, "get", lambda *arguments: None)
 
     assert [record.change for _, record in pods_change(pod)] == ["added", "added"]
+
+
+def test_an_owner_is_read_later_if_its_kind_is_refused_just_as_a_pod_comes(
+    cluster, pods_change, known, monkeypatch
+):
+    cluster.install_workflow_runs()
+    pod = cluster.start_cyclone_pod("stray", "never-was")
+    reached = Checkpoint(pod["metadata"]["resourceVersion"], 0, "", "")
+    known.checkpoints.put("workflowruns.cyclone.dev", reached)
+    monkeypatch.setattr(EveryKindIsWatched, "covers", lambda self, owner: False)
+    pods_change(pod)
+
+    [(_, owner)] = waiting.until(pods_change)
+
+    assert owner.change == "missing"
