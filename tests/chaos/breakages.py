@@ -53,7 +53,7 @@ ALL = {
     "checkpoint-first": Breakage(
         lambda: _in_two("writer", state_first=True),
         ("kill watcher at committed", "kill watcher at produced", "stall pod watch"),
-        "lost",
+        "gap without notice",
     ),
     "outputs-first": Breakage(
         lambda: _in_two("join", state_first=False),

@@ -84,6 +84,22 @@ def _set_traps():
     Api.request = trapped
 
 
+def _note_ticks():
+    """Tells the harness when the watcher has caught up."""
+    from podwire.schemas.log import Tick
+    from podwire.watcher.publisher import Publisher
+
+    publish = Publisher.publish
+
+    def noted(self, records):
+        records = list(records)
+        publish(self, records)
+        if any(type(record) is Tick for _, record in records):
+            Path(f"{os.environ['CHAOS_TRAPS']}-ticked").touch()
+
+    Publisher.publish = noted
+
+
 def _skew_clock(seconds):
     real = time.time_ns
     time.time_ns = lambda: real() + int(seconds * 1e9)
@@ -98,6 +114,8 @@ def _end_with_the_harness():
 def main():
     threading.Thread(target=_end_with_the_harness, daemon=True).start()
     _set_traps()
+    if "watcher" in sys.argv:
+        _note_ticks()
     if skew := float(os.environ.get("CHAOS_SKEW", 0)):
         _skew_clock(skew)
     if name := os.environ.get("CHAOS_BREAK"):

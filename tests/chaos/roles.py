@@ -125,6 +125,10 @@ class Roles:
                     return trap.unlink()
             time.sleep(0.05)
 
+    def has_ticked_since(self, instant):
+        mark = self._traps / "watcher-ticked"
+        return mark.exists() and mark.stat().st_mtime > instant
+
     def stop(self, replicas):
         for replica in replicas:
             replica.wanted = False

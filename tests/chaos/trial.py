@@ -16,6 +16,7 @@ from tests.chaos.settling import Settling
 from tests.servers.kafka_cluster import KafkaCluster
 
 _TRIES = 3
+_REST_SECONDS = 2
 _MOST_HIDDEN = 0.25
 
 
@@ -104,12 +105,11 @@ class Trial:
 
     def _run_lane(self, lane, locks):
         """Its faults are spread over the load. One that finds nothing to act on is tried again."""
-        plan, began = self._plan, time.monotonic()
+        plan = self._plan
         for place, (number, fault) in enumerate(lane):
             chance = random.Random(f"{plan.seed}/fault/{number}")
-            share = (place + chance.uniform(0.2, 0.8)) / len(lane)
-            due = began + share * plan.changes / plan.rate
-            if self.cut_short.wait(max(due - time.monotonic(), 2)):
+            due = plan.changes * (place + chance.uniform(0, 0.6)) / len(lane)
+            if not self._await_turn(due, fault):
                 return
             with contextlib.ExitStack() as held:
                 for name in fault.lanes:
@@ -120,6 +120,15 @@ class Trial:
                 else:
                     self.missed.append(fault.name)
                     self.say(f"{fault.name}: took no effect")
+
+    def _await_turn(self, changes, fault):
+        """A watcher that never caught up would leave the consumers nothing to get wrong."""
+        began, hits_watcher = time.time(), fault.lanes[0] in ("watcher", "api", "bus")
+        while not self.cut_short.wait(0.5) and not self.load.errors:
+            rested = not hits_watcher or self.roles.has_ticked_since(began + _REST_SECONDS)
+            if self.ledger.pod_changes >= changes and (rested or time.time() > began + 90):
+                return True
+        return False
 
     def _check_processes(self):
         for replica in self.roles.replicas:
