@@ -31,6 +31,14 @@ class KnownOwner(msgspec.Struct, gc=False, omit_defaults=True):
     stopping: bool = False
 
 
+class UnreadOwner(msgspec.Struct, gc=False, omit_defaults=True):
+    """A pod of this run names it, and no read has yet told whether it exists."""
+
+    key: str
+    profile: str
+    uid: str = ""
+
+
 class Checkpoint(msgspec.Struct):
     """Where one watch stands. With no resourceVersion, its list was not finished."""
 
@@ -44,10 +52,11 @@ class Known(Store):
     def __init__(self, stored: Mapping[bytes, bytes] | None = None) -> None:
         self.pods = Table("pod", KnownPod)  # By UID.
         self.owners = Table("owner", KnownOwner)  # By namespace/Kind/name.
+        self.unread = Table("unread", UnreadOwner)  # Likewise.
         self.checkpoints = Table("watch", Checkpoint)
         self.facts = Table("fact", int)
         self.witnesses = Table("witness", Witness)  # By watch.
         # For each watch, offsets of the log from which on it holds each of that watch's objects.
         self.logged_from = Table("logged", list[int])
         of_watches = (self.checkpoints, self.witnesses, self.logged_from)
-        super().__init__((self.pods, self.owners, self.facts, *of_watches), stored)
+        super().__init__((self.pods, self.owners, self.unread, self.facts, *of_watches), stored)

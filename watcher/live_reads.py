@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from podwire import rules
 from podwire.backoff import Backoff
+from podwire.engines.claims import NamedOwner
 from podwire.errors import PodwireError, Unreachable
 from podwire.kube import objects, resources
 from podwire.kube.api import Api, ApiError
 from podwire.schemas import log
 from podwire.watcher import owner_history
-from podwire.watcher.known import KnownPod
+from podwire.watcher.known import KnownPod, UnreadOwner
 from podwire.watcher.owner_history import Doubt
 from podwire.watcher.translator import Keyed, Translator
 from podwire.watcher.watches import Watches
@@ -34,7 +35,7 @@ class LiveReads:
         self._api, self._translator, self._watches = api, translator, watches
         self._pool = ThreadPoolExecutor(_PARALLEL_READS, "owner-read")
         self._doubted: dict[str, Doubt] = {}
-        self._unread: dict[str, Doubt] = {}
+        self._unread = translator.known.unread
         self._read_after = self._impatient_until = 0.0
         self._retries, self._retry_at = Backoff(1, 60, calm=180), 0.0
 
@@ -91,6 +92,8 @@ class LiveReads:
         records = owner_history.catch_up(self._api, translator, doubted, self._pool)
         for entry_id, doubt in doubted.items():
             named = doubt.named
+            if not isinstance(doubt.found, Exception):
+                self._unread.drop(entry_id)
             if doubt.found is None:
                 records += translator.owner_missing(doubt.pod, named)
             elif isinstance(doubt.found, objects.Owner):
@@ -104,17 +107,23 @@ class LiveReads:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _put_off(self, entry_id: str, doubt: Doubt) -> None:
-        if not self._unread:
-            self._retry_at = time.monotonic() + self._retries.next_delay()
-        if len(self._unread) < _MAX_UNREAD:
-            self._unread[entry_id] = doubt
+        if entry_id not in self._unread and len(self._unread) < _MAX_UNREAD:
+            unread = UnreadOwner(doubt.pod.key, doubt.pod.profile, doubt.named.uid)
+            self._unread.put(entry_id, unread)
 
     def _doubt_again(self) -> None:
         """No watch will ever speak of an owner that was gone before it was first seen."""
-        unread, self._unread = self._unread, {}
-        for entry_id, doubt in unread.items():
-            if entry_id not in self._translator.known.owners:
-                self._doubted.setdefault(entry_id, doubt)
+        self._retry_at = time.monotonic() + self._retries.next_delay()
+        for entry_id, unread in list(self._unread.items()):
+            namespace, kind_name, name = entry_id.split("/", 2)
+            profile = self._translator.claims.by_name.get(unread.profile)
+            kind = profile.owner_kind(kind_name) if profile else None
+            if kind is None or entry_id in self._translator.known.owners:
+                self._unread.drop(entry_id)
+                continue
+            named = NamedOwner(kind, namespace, name, unread.uid)
+            pod = KnownPod(unread.key, unread.profile, namespace, "")
+            self._doubted.setdefault(entry_id, Doubt(named, pod, pod_is_new=True))
 
     def _read_all(self, doubts: list[Doubt]) -> None:
         """A verdict is final, so a passing fault is waited out, though not again and again."""

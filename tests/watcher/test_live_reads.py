@@ -144,7 +144,7 @@ def test_an_owner_that_comes_just_after_a_read_missed_it_is_not_logged_as_missin
     assert [record.change for _, record in pods_change(pod)] == ["added", "added"]
 
 
-def test_an_owner_is_read_later_if_its_kind_is_refused_just_as_a_pod_comes(
+def test_a_new_pods_owner_is_read_though_its_watch_is_refused_for_a_while(
     cluster, pods_change, known, monkeypatch
 ):
     cluster.install_workflow_runs()
@@ -152,8 +152,25 @@ def test_an_owner_is_read_later_if_its_kind_is_refused_just_as_a_pod_comes(
     reached = Checkpoint(pod["metadata"]["resourceVersion"], 0, "", "")
     known.checkpoints.put("workflowruns.cyclone.dev", reached)
     monkeypatch.setattr(EveryKindIsWatched, "covers", lambda self, owner: False)
-    pods_change(pod)
 
-    [(_, owner)] = waiting.until(pods_change)
+    assert [record.change for _, record in pods_change(pod)] == ["missing", "added"]
 
-    assert owner.change == "missing"
+
+def test_an_owner_that_could_not_be_read_is_read_by_the_next_watcher(
+    api_server, cluster, pods_change, known, monkeypatch
+):
+    def refuse(*arguments, **named):
+        raise ApiError(403, {})
+
+    cluster.install_workflow_runs()
+    with monkeypatch.context() as patch:
+        patch.setattr(Api, "get", refuse)
+        [(key, _)] = pods_change(cluster.start_cyclone_pod("stray", "never-was"))
+    restored = Known(dict(known.take_changes()))
+    translator = Translator(loading.load(), restored, "default/all", "ignored")
+    reads = LiveReads(Api(str(api_server.kubeconfig)), translator, EveryKindIsWatched())
+
+    with contextlib.closing(reads):
+        [(owners_key, owner)] = reads.read_owners()
+
+    assert (owners_key, owner.change, restored.unread) == (key, "missing", {})
