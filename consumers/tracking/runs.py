@@ -85,6 +85,9 @@ class Runs:
         # An absence that is only inferred cannot start an epoch: nothing is known to have run.
         if is_another and (is_older or not said.created_at):
             return None
+        # Nor can it replace a deletion that was seen, whose verdict may be waiting for a tick.
+        if owner.inferred and not is_another and run.owner and run.owner.gone:
+            return None
         over = run.ended_by or (run.owner and run.owner.said.phase)
         starts_at = None
         if is_another or (over and not said.phase and not owner.absent):

@@ -179,3 +179,21 @@ def test_a_quiet_run_whose_latest_attempt_was_stopped_is_cancelled():
 def test_a_gap_is_not_quiet():
     scene = tell(attempt("a-1", OK)).gap(100, 5100).wait(9000)
     assert seconds(scene.of(status.WorkflowStatus)[-1]) == 5610
+
+
+def test_reads_that_miss_two_deleted_owners_of_one_name_leave_each_its_verdict():
+    scene = Scene()
+
+    def logged(change, uid, **fields):
+        owner = log.Owner("Job/job", uid, "job", **fields)
+        scene.append(
+            "default/batch/job/job", log.OwnerChange(millis(5), WATCHER, change, True, owner)
+        )
+
+    logged("deleted", "first", created_at=millis(1), phase="Succeeded")
+    logged("deleted", "second", created_at=millis(2), phase="Failed")
+    logged("missing", "first")
+    logged("missing", "second")
+    scene.append(WATCHER, log.Tick(millis(60), WATCHER))
+
+    assert scene.endings() == [("Succeeded", "owner"), ("Failed", "owner")]
