@@ -72,7 +72,7 @@ def _run_endings(records, findings):
 
 def _check_pod(pod, seen, endings, findings):
     """Returns whether a gap hid its ending."""
-    if not pod.phase:
+    if not pod.phase or pod.ends_at >= len(pod.history):
         return False
     final, steps = endings["stage-status"].get(pod.uid), seen.steps[pod.uid]
     if pod.uid in seen.excused and all(step < pod.ends_at - 0.5 for step in steps):
