@@ -74,8 +74,8 @@ class LiveReads:
                 self._read_after = self._read_after or time.monotonic() + _OWNER_LAG_SECONDS
             elif not unsure:
                 continue
-            doubt = self._doubted.get(entry_id)
-            is_new = record.change == "added" or bool(doubt and doubt.pod_is_new)
+            earlier = self._doubted.get(entry_id)
+            is_new = record.change == "added" or bool(earlier and earlier.pod_is_new)
             self._doubted[entry_id] = Doubt(named, known, is_new)
 
     def read_owners(self) -> list[Keyed]:
