@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import commands, latency, scale, steps, throughput, web
+from benchmarks import commands, latency, rig, scale, steps, throughput, web
 from tests.servers import cache
 
 _PARTS = {
@@ -12,8 +12,8 @@ _PARTS = {
     "latency": lambda given: latency.measure(given.rounds),
     "steps": lambda given: steps.measure(given.rounds),
     "commands": lambda given: commands.quick(),
-    "wide-runs": lambda given: scale.wide_runs(given.rounds),
-    "cluster": lambda given: scale.cluster(given.rounds, given.pods),
+    "wide-runs": lambda given: scale.wide_runs(given.rounds, given.consumers),
+    "cluster": lambda given: scale.cluster(given.rounds, given.pods, given.consumers),
     "replay": lambda given: commands.replay(given.events),
     "web": lambda given: web.measure(),
 }
@@ -24,6 +24,13 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(_PARTS)}; all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--pods", type=int, default=150_000, help="for cluster")
+    parser.add_argument(
+        "--consumers",
+        nargs="+",
+        choices=rig.CONSUMERS,
+        default=rig.CONSUMERS,
+        help="for cluster and wide-runs",
+    )
     parser.add_argument("--events", type=int, default=1_000_000, help="for replay")
     parser.add_argument("--chart", type=Path, help="where peers writes its chart, as SVG")
     given = parser.parse_args()

@@ -12,7 +12,7 @@ from benchmarks import load, rig
 from podwire import queries
 from podwire.schemas import topics
 
-_RATE, _TIMED_RATE, _SECONDS = 500, 50, 30
+_RATE, _TIMED_RATE, _SECONDS = 500, 50, 12
 _STEPS = (load.CREATED, load.RUNNING, load.ENDED)
 
 
@@ -21,7 +21,7 @@ def measure(rounds: int) -> None:
         bench.watcher()
         bench.consumer("status")
         with queries.Follower(bench.site.bus, topics.WORKFLOW_STATUS, queries.RunFilter()) as runs:
-            _one_round(bench, runs, _SECONDS // 2)  # Warms up the broker.
+            _one_round(bench, runs, _SECONDS)  # Warms up the broker.
             results = [_one_round(bench, runs, _SECONDS) for _ in range(rounds)]
     head = ["changes a second", "median, ms", "p99, ms", "worst, ms"]
     rig.print_table(head, [[rig.spread(figures) for figures in zip(*results, strict=True)]])

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from benchmarks import load, peers, rig
 from tests.processes import Process
 
-_SAMPLE = 1000  # Pods whose lives give the cost of an event.
+_SAMPLE = 400  # Pods whose lives give the cost of an event.
 
 
-def cluster(rounds: int, pods: int) -> None:
+def cluster(rounds: int, pods: int, consumers: list[str]) -> None:
     with rig.started() as bench:
-        roles = {"watcher": bench.watcher()} | {n: bench.consumer(n) for n in rig.CONSUMERS}
+        roles = {"watcher": bench.watcher()} | {n: bench.consumer(n) for n in consumers}
         rows, live = [], 0
         for size in (pods // 10, pods):
             # In slices, so that the watcher follows them as it would a growing cluster.
@@ -30,10 +30,10 @@ def cluster(rounds: int, pods: int) -> None:
         )
 
 
-def wide_runs(rounds: int) -> None:
+def wide_runs(rounds: int, consumers: list[str]) -> None:
     """All pods of a run are live at once. Both sizes have as many pods in all."""
     with rig.started() as bench:
-        roles = {"watcher": bench.watcher()} | {n: bench.consumer(n) for n in rig.CONSUMERS}
+        roles = {"watcher": bench.watcher()} | {n: bench.consumer(n) for n in consumers}
         steps, total = (load.RUNNING, load.ENDED), 10_000
         costs: dict[int, list[list[float]]] = {total // 10: [], total: []}
         for _ in range(rounds):
@@ -50,7 +50,7 @@ def _cost(
     before = [rig.cpu(role.popen) for role in roles.values()]
     bench.copies.play(load.paced(changes, 500) if paced else changes)
     bench.await_published(len(changes))
-    for name in rig.CONSUMERS:
+    for name in list(roles)[1:]:
         bench.await_consumed(name)
     after = [rig.cpu(role.popen) for role in roles.values()]
     return [(b - a) / len(changes) * 1e6 for a, b in zip(before, after, strict=True)]
@@ -77,7 +77,7 @@ def _restarts(bench: rig.Rig, roles: dict[str, Process], rounds: int) -> Iterato
     # A change of scope makes it list again, as expired history does. The new pod comes last.
     bench.site.configure(watcher={"all_pods": True})
     yield row("watcher, restart and relist", "watcher", 1)
-    yield from (row(f"{name}, restart", name, 1) for name in rig.CONSUMERS)
+    yield from (row(f"{name}, restart", name, 1) for name in list(roles)[1:])
     for role in roles.values():
         role.stop()
     began = time.monotonic()

@@ -15,8 +15,8 @@ from benchmarks import chart, load, peers, rig
 from benchmarks.rig import Rig
 
 WATCHER = "podwire watcher"
-_PODS = 700
-_IDLE_SECONDS = 30
+_PODS = 400
+_IDLE_SECONDS = 20
 
 Costs = dict[str, float]  # Microseconds for each event, by process.
 
