@@ -40,7 +40,10 @@ class Attempts:
         elif attempt.deleted:
             return
         elif identity_only:
-            record, avro = msgspec.structs.replace(_decode(attempt.last), change=record.change), b""
+            record, avro = (
+                msgspec.structs.replace(last_record(attempt.last), change=record.change),
+                b"",
+            )
         if record.zone or record.capacity:  # Kept, since a node is often gone before its pods.
             attempt.zone, attempt.capacity = record.zone, record.capacity
         attempt.gone = record.change in ("deleted", "left", "vanished")
@@ -61,7 +64,7 @@ class Attempts:
             return
         attempt.warnings = noted
         if attempt.epoch:
-            self._evaluate(name, attempt, _decode(attempt.last))
+            self._evaluate(name, attempt, last_record(attempt.last))
         else:
             due = context.watched + context.settings.state.keep_pods
             self._state.save(self._state.attempts, name, attempt, context.watcher, due)
@@ -71,7 +74,7 @@ class Attempts:
         context = self._context
         for name in self._state.attempts_of_owner.members(entry_id(owner.key, owner.said.id)):
             attempt = self._state.attempts[name]
-            record = _decode(attempt.last)
+            record = last_record(attempt.last)
             pod = record.pod
             self._follow_owner(name, attempt, pod)
             is_its_own = not attempt.counted and attempt.owner_uid in ("", owner.said.uid)
@@ -85,7 +88,7 @@ class Attempts:
 
     def deadline_passed(self, name: str, attempt: Attempt) -> None:
         if attempt.epoch and not attempt.gone:
-            self._evaluate(name, attempt, _decode(attempt.last))
+            self._evaluate(name, attempt, last_record(attempt.last))
             return
         self._state.attempts.drop(name)
         for owner in (attempt.owner, attempt.outputs_from):
@@ -175,7 +178,7 @@ class Attempts:
         return True
 
 
-def _decode(last: bytes) -> log.PodChange:
+def last_record(last: bytes) -> log.PodChange:
     return _from_json(last) if last.startswith(b"{") else codec.of(topics.POD_EVENTS).decode(last)
 
 

@@ -8,7 +8,8 @@ from podwire import queries
 from podwire.bus import base
 from podwire.cli import roles
 from podwire.consumers import registry
-from podwire.consumers.tracking.attempts import Attempts
+from podwire.consumers.tracking.attempts import Attempts, last_record
+from podwire.consumers.tracking.state import State
 from podwire.errors import BadInput, Unreachable
 from podwire.recovery.rebuilding import Rebuild
 from podwire.schemas import codec, log, topics
@@ -48,6 +49,15 @@ def state_of(site, group="status"):
     return [site.bus.load(topic, part, NEVER) for part in range(site.bus.partitions(topic))]
 
 
+def meaning_of(partitions):
+    """A pod's latest record is stored as Avro or as JSON, whichever was at hand."""
+    for stored in partitions:
+        yield {key: value for key, value in stored.items() if not key.startswith(b"attempt/")}
+        for name, attempt in sorted(State(stored).attempts.items()):
+            attempt.last = attempt.last and last_record(attempt.last)
+            yield name, attempt
+
+
 def overwrite_state(site, value):
     topic = topics.state_of("status")
     with contextlib.closing(site.bus.writer("test", NEVER)) as writer:
@@ -84,7 +94,7 @@ def test_a_sound_state_is_made_again_as_it_was_and_nothing_is_published(site, na
     before = state_of(site, group)
 
     assert rebuild(site, name)["published"] == 0
-    assert state_of(site, group) == before
+    assert list(meaning_of(state_of(site, group))) == list(meaning_of(before))
 
 
 @pytest.mark.parametrize(
