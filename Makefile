@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/podwire up --from demo
 
+# Most of the time goes in waiting for servers, so a few workers pay even on two cores.
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # mypy gets no paths: given any, it would load the linked packages under two names.
 lint: .venv/.installed-dev

@@ -7,7 +7,7 @@ import json
 import msgspec
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from podwire.cli import report, tables
@@ -109,6 +109,7 @@ def test_where_the_reads_fall_changes_nothing(chunks):
 
 @fuzz
 @given(st.integers(1, len(LINES) - 2), damaged(st.sampled_from(LINES)))
+@example(1, LINES[0].rstrip() + b'"')
 def test_a_damaged_line_loses_no_other(position, line):
     items, _ = read([b"".join([*LINES[:position], line, b"\n", *LINES[position:]])])
     assert [item for item in read(FILES[:1])[0] if item not in items] == []

@@ -78,6 +78,8 @@ class _Pending:
             if text[start] not in " \t\r\n\ufeff":
                 try:
                     end = _DECODER.raw_decode(text, start)[1]
+                    if text[start] == '"' and "\n" in text[start:end]:  # It took the next value's.
+                        raise json.JSONDecodeError("Stray quote", text, start)
                     value = self._parse(text[start:end].encode())
                 except (RecursionError, ValueError) as error:
                     unfinished = _ran_out(error, end_of_text)
