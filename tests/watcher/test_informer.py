@@ -135,7 +135,7 @@ def test_lost_history_leads_to_a_new_list(follow, loss):
 
 
 @pytest.mark.parametrize(
-    "fault", [(500, {}, {}), [{"type": "ERROR", "object": {"code": 429}}], [DROP]], ids=str
+    "fault", [(500, {}, {}), [{"type": "ERROR", "object": {"code": 429}}], [DROP]]
 )
 def test_a_passing_fault_backs_off_and_resumes_with_no_new_list(follow, fault):
     followed = follow(page("7"), fault, page("7"), fault, page("7"), [change("a", "8"), HANG])
