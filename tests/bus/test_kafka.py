@@ -115,6 +115,31 @@ def test_a_member_that_lost_its_partitions_cannot_commit(connect):
     assert [message.value for message in read(bus, topics.FAILURES)] == [b"once"]
 
 
+def test_a_member_whose_offsets_never_return_goes_on_with_a_new_producer(connect, monkeypatch):
+    hangs = [threading.Event()]
+
+    class Hanging(confluent_kafka.Producer):
+        def send_offsets_to_transaction(self, *arguments):
+            if hangs:
+                hangs.pop().wait()
+            return super().send_offsets_to_transaction(*arguments)
+
+    monkeypatch.setattr("podwire.bus.kafka.writer.Producer", Hanging)
+    bus = connect(1, **{"transaction.timeout.ms": 6000})
+    bus.ensure(topics.FAILURES)
+    write(bus, base.Outgoing(INPUT, b"run", b"x"))
+    with contextlib.closing(bus.join("group", INPUT, NEVER)) as member:
+        waiting.until(lambda: member.poll(0.1).messages)
+        with pytest.raises(base.Rebalanced):
+            member.commit([base.Outgoing(topics.FAILURES, b"run", b"abandoned")], {0: 1})
+
+        waiting.until(lambda: member.poll(0.1).messages)
+        member.commit([base.Outgoing(topics.FAILURES, b"run", b"once")], {0: 1})
+
+    published = waiting.until(lambda: read(bus, topics.FAILURES))
+    assert [message.value for message in published] == [b"once"]
+
+
 def test_a_consumer_stops_when_retention_has_taken_unread_records(connect, kafka, prefix):
     bus = connect(1)
     write(bus, *[base.Outgoing(INPUT, b"run", b"x")] * 5)

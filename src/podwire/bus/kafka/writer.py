@@ -1,5 +1,6 @@
 """Transactions: one call writes a whole batch, so none is ever open across a poll."""
 
+import concurrent.futures
 import contextlib
 import functools
 import logging
@@ -70,7 +71,7 @@ class KafkaWriter:
             producer.begin_transaction()
             self._produce(records)
             if offsets:
-                self._call(functools.partial(producer.send_offsets_to_transaction, *offsets))  # type: ignore[arg-type]
+                self._send(functools.partial(producer.send_offsets_to_transaction, *offsets))  # type: ignore[arg-type]
             self._call(producer.commit_transaction)
         except KafkaException as exception:
             error: KafkaError = exception.args[0]
@@ -113,6 +114,26 @@ class KafkaWriter:
                 self._producer.poll(0)
                 if self._stop.wait(0.05):
                     raise Stopping from error
+
+    def _send(self, offsets: Callable[[float], object]) -> None:
+        """If its coordinator dies, this call can block for good, whatever its timeout.
+
+        It is then left behind with its producer. Nothing commits that transaction, so it expires.
+        """
+        sent: concurrent.futures.Future[None] = concurrent.futures.Future()
+
+        def send() -> None:
+            try:
+                self._call(offsets)
+            except BaseException as error:
+                sent.set_exception(error)
+            else:
+                sent.set_result(None)
+
+        threading.Thread(target=send, daemon=True).start()
+        if not concurrent.futures.wait([sent], self._timeout).done:
+            raise Interrupted(f"offsets were not taken within {self._timeout:.0f}s")
+        sent.result()
 
     def _abort(self, error: KafkaError) -> None:
         if error.fatal() or is_refusal(error):
