@@ -13,7 +13,7 @@ class ScriptedApi:
     """Answers requests with the replies in `script`, in order, and then hangs.
 
     A reply is a dict (a body), a tuple (status, body, headers), or a list (a watch's chunks, where
-    HANG goes silent and DROP cuts the connection).
+    HANG goes silent, DROP cuts the connection, and a function is called).
     """
 
     def __init__(self, directory, *script):
@@ -74,6 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.api.closed.wait()
             if chunk in (HANG, DROP):
                 return
+            if callable(chunk):
+                chunk()
+                continue
             data = chunk if isinstance(chunk, bytes) else json.dumps(chunk).encode() + b"\n"
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")

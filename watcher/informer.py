@@ -154,7 +154,8 @@ class Informer:
 
     def _follow(self, position: str) -> Iterator[News]:
         is_fresh, self._is_fresh = self._is_fresh, False
-        if not is_fresh and self._lists.went_back(position):
+        latest = position if is_fresh else self._lists.latest_version()
+        if not is_fresh and self._lists.went_back(position, latest):
             raise _HistoryLost("the cluster went back to an earlier state", rewound=True)
         if self.watch.trail.must_repeat:
             yield from self._repeat(position)
@@ -171,11 +172,12 @@ class Informer:
             raise _classified(error) from None
         self.unavailable = None
         try:
-            yield from self._read(stream, position)
+            yield from self._read(stream, position, latest)
         finally:
             stream.close()
 
-    def _read(self, stream: WatchStream, position: str) -> Iterator[News]:
+    def _read(self, stream: WatchStream, position: str, latest: str) -> Iterator[News]:
+        """Changes up to `latest` were made before the watch opened, however slowly they come."""
         opened_at = heard_at = unsure_at = read_at = time.monotonic()
         trail = self.watch.trail
         repeat_was_put_off = trail.must_repeat
@@ -194,7 +196,7 @@ class Informer:
                 heard_at = now
                 events, position, failure = self._decode_lines(lines, position)
                 if events or position != self._position:  # An error alone vouches for no time.
-                    yield Changed(events, position, in_step)
+                    yield Changed(events, position, in_step and not is_newer(latest, position))
                 self._position = position
                 if events:
                     last = events[-1]

@@ -7,9 +7,9 @@ from typing import Any, Literal, assert_never
 from podwire.kube import objects
 from podwire.monitoring import health
 from podwire.schemas import log
-from podwire.watcher.informer import Changed, Listed, ListEnded, ListStarted, News, Watch, is_newer
 from podwire.watcher.known import Checkpoint, Known
 from podwire.watcher.live_reads import LiveReads
+from podwire.watcher.news import Changed, Listed, ListEnded, ListStarted, News, Watch, is_newer
 from podwire.watcher.translator import Keyed, Translator
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class Intake:
             case Changed():
                 for event in news.events:
                     records += self._translate(watch, event.object, event.type == "DELETED")
-                self._save(watch, news.resource_version)
+                self._save(watch, news.resource_version, is_current=news.in_step)
             case ListStarted():
                 records += self._start_list(watch, news)
             case Listed():
@@ -70,7 +70,7 @@ class Intake:
                     records += self._translate(watch, item, False)
             case ListEnded():
                 records += self._end_list(watch, news.resource_version)
-                self._save(watch, news.resource_version)
+                self._save(watch, news.resource_version, is_current=False)
             case _:
                 assert_never(news)
         return records
@@ -124,7 +124,7 @@ class Intake:
         else:
             return []
         before = self._known.checkpoints.get(watch.name)
-        self._save(watch, "")
+        self._save(watch, "", is_current=True)
         if before is None:
             return []
         reason = start.reason or "a list had to start again"
@@ -153,8 +153,10 @@ class Intake:
         gap = log.Gap(translator.now, translator.watcher, since, watch.name, reason)
         return translator.watcher, gap
 
-    def _save(self, watch: Watch, resource_version: str) -> None:
-        if watch.kind is objects.Pod or watch.owner:
-            now = self._translator.now
-            checkpoint = Checkpoint(resource_version, now, self._scope, self._cluster_uid)
+    def _save(self, watch: Watch, resource_version: str, *, is_current: bool) -> None:
+        """A backlog or a list's last page tells of the past, so a gap could start there."""
+        if watch.is_stored:
+            before = self._known.checkpoints.get(watch.name)
+            time = before.time if before and not is_current else self._translator.now
+            checkpoint = Checkpoint(resource_version, time, self._scope, self._cluster_uid)
             self._known.checkpoints.put(watch.name, checkpoint)

@@ -43,7 +43,7 @@ class Checkpoint(msgspec.Struct):
     """Where one watch stands. With no resourceVersion, its list was not finished."""
 
     resource_version: str
-    time: int
+    time: int  # Up to which the watch is known to have given everything.
     scope: str
     cluster_uid: str
 

@@ -41,10 +41,12 @@ class Lists:
                 logger.warning("listing %s: skipped an unreadable item: %s", watch.name, error)
         return decoded
 
-    def went_back(self, position: str) -> bool:
+    def latest_version(self) -> str:
+        return self._page(self._watch.namespace, {"limit": "1"}, _Named).metadata.resource_version
+
+    def went_back(self, position: str, latest: str) -> bool:
         """A watch from the future, or from another past, is accepted. So lists have to tell."""
         watch = self._watch
-        latest = self._page(watch.namespace, {"limit": "1"}, _Named).metadata.resource_version
         if is_newer(position, latest):
             return True
         seen = watch.trail.witness if watch.is_stored else None

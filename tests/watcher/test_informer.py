@@ -48,6 +48,7 @@ class ImpatientStop(threading.Event):
 class Followed:
     def __init__(self, server, watch, start):
         self.server, self.stop, self.told = server, ImpatientStop(), []
+        self.live = []  # What came as it happened.
         self.informer = Informer(Api(server.kubeconfig), watch, start, self.stop)
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -68,7 +69,9 @@ class Followed:
                 case ListEnded():
                     self.told.append(f"listed at {news.resource_version}")
                 case Changed():
-                    self.told += [event.object.metadata.name for event in news.events]
+                    names = [event.object.metadata.name for event in news.events]
+                    self.live += names if news.in_step else []
+                    self.told += names
 
 
 @pytest.fixture
@@ -108,6 +111,19 @@ def test_a_closed_watch_is_reopened_from_its_last_bookmark(follow):
 
     assert followed.until("b") == ["list", "listed at 7", "a", "b"]
     assert followed.watched_from() == ["7", "20"]
+
+
+def test_a_backlog_that_comes_slowly_is_not_taken_for_the_present(follow):
+    settled, heard = threading.Event(), threading.Event()
+    slow = [settled.wait, change("old", "8"), heard.wait, change("new", "21"), HANG]
+    followed = follow(page("20"), slow, at="7")
+
+    waiting.until(lambda: followed.informer.in_step)
+    settled.set()
+    followed.until("old")
+    heard.set()
+
+    assert (followed.until("new"), followed.live) == (["old", "new"], ["new"])
 
 
 def test_half_a_line_is_dropped_and_asked_for_again(follow):
