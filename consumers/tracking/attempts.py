@@ -131,7 +131,8 @@ class Attempts:
         if attempt.gone:
             keep = context.settings.state
             due = context.watched + (keep.keep_pods if after.final else keep.keep_runs)
-        if afresh:
+        # An ending is published once, though the pod may come to count in a later epoch.
+        if afresh and not (before and before.final):
             before = None
         changed = self._read_outputs(attempt, subject) | _differs(before, after)
         attempt.verdict = after
@@ -145,8 +146,8 @@ class Attempts:
             if exits_now:
                 view.coordinator_exited(sighting)
             view.pod_seen(sighting)
-        if before is None or before.phase != after.phase:
-            self._runs.phase_changed(run, attempt, pod, before, after)
+        if afresh or before is None or before.phase != after.phase:
+            self._runs.phase_changed(run, attempt, pod, None if afresh else before, after)
 
     def _subject(self, attempt: Attempt, record: log.PodChange, run: Run) -> Subject:
         pod = record.pod

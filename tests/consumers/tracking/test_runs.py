@@ -100,6 +100,14 @@ def test_a_new_owners_pod_that_comes_before_it_joins_its_epoch():
     assert (run.epoch, counts(run), scene.stage("job-b").epoch) == (2, {"Running": 1}, 2)
 
 
+def test_a_pod_that_ended_before_its_new_owner_was_seen_counts_there_and_ends_once():
+    lost = job_pod("job-b", SECOND_JOB, created=50, phase="Failed", containers={"main": exited(1)})
+    scene = finished_job().see(lost, 50).see(SECOND_JOB, 51).wait(60)
+    assert (scene.run().epoch, counts(scene.run())) == (2, {"Failed": 1})
+    for kind in (status.StageStatus, status.StageFailure):
+        assert [record.final for record in scene.of(kind) if record.pod == "job-b"] == [True]
+
+
 def test_an_owner_that_is_replaced_unfinished_ends_its_epoch_and_its_pods_stay_there():
     scene = Scene().see(job()).see(job_pod()).see(SECOND_JOB, 50).see(job_pod(deleted=51), 51)
     assert epochs(scene.wait(60)) == [(1, "Cancelled")]
