@@ -14,6 +14,8 @@ from podwire.consumers.verdicts.facts import Warnings
 from podwire.schemas import log, status
 from podwire.tables import Store, Table
 
+_SPARE_DEADLINES = 256
+
 
 class _Entry(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
     pass
@@ -217,6 +219,7 @@ class State(Store):
         self._timed: list[Table[Any]] = [self.attempts, self.owners, self.runs, self.actions]
         self._ranks = {table.name: rank for rank, table in enumerate(self._timed)}
         self._deadlines: dict[str, list[tuple[int, int, str]]] = {}
+        self._purge_at = _SPARE_DEADLINES
         self.attempts_of_owner = Index()
         self.slots_of_run: dict[str, list[str]] = {}
         self.waiting_workloads = Index()  # By run.
@@ -238,14 +241,15 @@ class State(Store):
             heapq.heappush(self._deadlines.setdefault(watcher, []), deadline)
         entry.due, entry.watcher = due, watcher
         table.put(name, entry)
+        if due is not None and len(self._deadlines[watcher]) > self._purge_at:
+            self._purge_deadlines()
 
     def due_by(self, watcher: str, watched_time: int) -> Iterator[tuple[int, str, Timed]]:
         """Also yields deadlines that are set while it runs."""
         deadlines = self._deadlines.setdefault(watcher, [])
         while deadlines and deadlines[0][0] <= watched_time:
             due, rank, name = heapq.heappop(deadlines)
-            entry = self._timed[rank].get(name)
-            if entry is not None and (entry.due, entry.watcher) == (due, watcher):
+            if entry := self._due_at(watcher, due, rank, name):
                 entry.due = None
                 self._timed[rank].put(name, entry)
                 yield due, name, entry
@@ -268,6 +272,16 @@ class State(Store):
                     run.owner = msgspec.structs.replace(run.owner, missing_since=since)
                 due = None if run.due is None else min(run.due, watched_time)
                 self.save(self.runs, key, run, watcher, due)
+
+    def _due_at(self, watcher: str, due: int, rank: int, name: str) -> Timed | None:
+        entry: Timed | None = self._timed[rank].get(name)
+        return entry if entry and (entry.due, entry.watcher) == (due, watcher) else None
+
+    def _purge_deadlines(self) -> None:
+        """Most are withdrawn long before they are due, as when a waiting pod starts."""
+        for watcher, deadlines in self._deadlines.items():
+            deadlines[:] = sorted({one for one in deadlines if self._due_at(watcher, *one)})
+        self._purge_at = 2 * max(map(len, self._deadlines.values())) + _SPARE_DEADLINES
 
     def _rebuild(self) -> None:
         texts: dict[str, str] = {}
