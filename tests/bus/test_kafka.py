@@ -219,3 +219,22 @@ def test_state_does_not_load_as_empty_when_a_leader_fails_to_give_its_end(connec
     monkeypatch.setattr(admin.AdminClient, "list_offsets", unanswered)
 
     assert bus.load(STATE, 0, NEVER) == {b"key": b"value"}
+
+
+def test_reading_since_a_time_skips_nothing_when_a_leader_fails_to_answer(connect, monkeypatch):
+    bus, real = connect(), admin.AdminClient.list_offsets
+    bus.ensure(STATE, 1)
+    with contextlib.closing(bus.writer("test", NEVER)) as writer:
+        writer.commit([base.Outgoing(STATE, b"key", b"value", 0)])
+
+    def unanswered(client, request, **options):
+        if admin.OffsetSpec.latest() in request.values():
+            return real(client, request, **options)
+        monkeypatch.setattr(admin.AdminClient, "list_offsets", real)
+        (answer := Future()).set_result(SimpleNamespace(offset=confluent_kafka.OFFSET_INVALID))
+        return dict.fromkeys(request, answer)
+
+    monkeypatch.setattr(admin.AdminClient, "list_offsets", unanswered)
+
+    batches = base.to_end(bus.reader(STATE, since=1))
+    assert [message.value for batch in batches for message in batch] == [b"value"]

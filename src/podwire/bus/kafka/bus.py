@@ -25,6 +25,7 @@ from podwire.schemas.topics import Topic
 from podwire.settings.model import BusSettings
 
 _RESTORE_STALL_SECONDS = 120
+_NO_SUCH_RECORD = -1
 
 
 class KafkaBus:
@@ -170,7 +171,7 @@ class KafkaBus:
                 }
                 # When a leader does not answer, the client gives no error and a negative offset.
                 # Taken for an end, it would make stored state look empty.
-                if min(found.values(), default=0) >= 0 or may_be_none:
+                if min(found.values(), default=0) >= (_NO_SUCH_RECORD if may_be_none else 0):
                     return found
                 raise Interrupted(f"cannot {doing} {self.description}: a leader did not answer")
             except Unreachable:  # A new partition has no leader for a moment.
