@@ -14,6 +14,7 @@ _PARTS = {
     "commands": lambda given: commands.quick(),
     "wide-runs": lambda given: scale.wide_runs(given.rounds, given.consumers),
     "cluster": lambda given: scale.cluster(given.rounds, given.pods, given.consumers),
+    "slow-kafka": lambda given: scale.slow_kafka(),
     "replay": lambda given: commands.replay(given.events),
     "web": lambda given: web.measure(),
 }

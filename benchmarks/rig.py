@@ -81,7 +81,7 @@ class Rig:
 def started() -> Iterator[Rig]:
     with (
         ApiServer(native=True) as server,
-        Kafka() as kafka,
+        Kafka(native=True) as kafka,
         tempfile.TemporaryDirectory(prefix="podwire-bench-") as directory,
         contextlib.closing(Rig(server, kafka, Path(directory))) as rig,
     ):

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import load, peers, rig
 from tests.processes import Process
@@ -42,6 +43,24 @@ def wide_runs(rounds: int, consumers: list[str]) -> None:
                 found.append(_cost(bench, roles, changes, paced=False))
     rows = ([f"runs of {size:,} pods: µs an event", *_spreads(c)] for size, c in costs.items())
     rig.print_table(["", *roles], rows)
+
+
+def slow_kafka() -> None:
+    """The broker is frozen for 5 s at a time, and then answers for a moment."""
+    rows = []
+    with rig.started() as bench, ThreadPoolExecutor(1) as pool:
+        watcher = bench.watcher()
+        for _ in range(3):
+            changes, began = list(load.lives(load.pods(1500))), time.monotonic()
+            writing = pool.submit(bench.copies.play, load.paced(changes, 1000))
+            while not writing.done():
+                with bench.kafka.frozen():
+                    time.sleep(5)
+                time.sleep(0.1)
+            writing.result()
+            bench.await_published(len(changes))
+            rows.append([f"{len(changes):,}", f"{time.monotonic() - began:.0f}", _peak(watcher)])
+    rig.print_table(["events, all published", "seconds", "watcher's peak MB so far"], rows)
 
 
 def _cost(

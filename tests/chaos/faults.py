@@ -76,6 +76,7 @@ def _of_kafka():
     yield _fault("kill a broker", "bus", kill, count=1, seconds=(0, 20))
     yield _fault("kill a broker again", "bus", kill, count=1, seconds=(0, 2))
     yield _fault("kill two brokers", "bus", kill, 1, count=2, seconds=(10, 20))
+    yield _fault("freeze a broker", "bus", process_faults.freeze_broker)
     # Beside this one, a fault of the API server would meet no request.
     long_kill = _under_less_load(kill)
     yield _fault(

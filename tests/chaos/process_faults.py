@@ -104,6 +104,13 @@ def kill_brokers(trial, chance, count, seconds):
     return True
 
 
+def freeze_broker(trial, chance):
+    with chance.choice(trial.kafka.brokers).frozen():
+        time.sleep(chance.uniform(3, 20))
+    trial.kafka.await_whole()
+    return True
+
+
 def fill_disk(trial, chance):
     """The bus has a small file system of its own. Space that it had set aside goes first."""
     assert os.path.ismount(trial.site.data_dir)

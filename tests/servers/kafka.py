@@ -2,7 +2,7 @@
 
 import socket
 import tempfile
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -63,6 +63,10 @@ class Kafka:
 
     def is_running(self) -> bool:
         return self._broker.is_running()
+
+    def frozen(self) -> AbstractContextManager[None]:
+        assert isinstance(self._broker, process.Process), "only a native broker can be frozen"
+        return self._broker.frozen()
 
     def output(self) -> str:
         return self._broker.output()

@@ -1,11 +1,14 @@
 """Native programs that never outlive the process that started them."""
 
+import contextlib
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
+
+import psutil
 
 from tests.servers.errors import ServerError
 
@@ -32,6 +35,16 @@ class Process:
     def restart(self) -> None:
         self.kill()
         self.start()
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Its connections stay open, and nothing is answered."""
+        [program] = psutil.Process(self._supervisor.pid).children()
+        program.suspend()
+        try:
+            yield
+        finally:
+            program.resume()
 
     def wait(self) -> int:
         return self._supervisor.wait()
