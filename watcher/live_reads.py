@@ -5,11 +5,13 @@ before their owner's change arrives. The owner is then read afresh, and logged f
 """
 
 import logging
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from podwire import rules
 from podwire.backoff import Backoff
+from podwire.bus.base import Stopping
 from podwire.engines.claims import NamedOwner
 from podwire.errors import PodwireError, Unreachable
 from podwire.kube import objects, resources
@@ -27,12 +29,15 @@ logger = logging.getLogger(__name__)
 _OWNER_LAG_SECONDS = 0.1
 _PARALLEL_READS = 8
 _MAX_UNREAD = 1000
-_PATIENCE_SECONDS = 10
+_PATIENCE_SECONDS = 30
 
 
 class LiveReads:
-    def __init__(self, api: Api, translator: Translator, watches: Watches) -> None:
-        self._api, self._translator, self._watches = api, translator, watches
+    def __init__(
+        self, api: Api, translator: Translator, watches: Watches, stop: threading.Event
+    ) -> None:
+        self._api, self._translator, self._watches, self._stop = api, translator, watches, stop
+        self._readable: set[resources.Resource] = set()
         self._pool = ThreadPoolExecutor(_PARALLEL_READS, "owner-read")
         self._doubted: dict[str, Doubt] = {}
         self._unread = translator.known.unread
@@ -76,7 +81,8 @@ class LiveReads:
                 continue
             earlier = self._doubted.get(entry_id)
             is_new = record.change == "added" or bool(earlier and earlier.pod_is_new)
-            self._doubted[entry_id] = Doubt(named, known, is_new)
+            died = unexplained or bool(earlier and earlier.pod_died)
+            self._doubted[entry_id] = Doubt(named, known, is_new, died)
 
     def read_owners(self) -> list[Keyed]:
         if self._unread and time.monotonic() >= self._retry_at:
@@ -130,26 +136,29 @@ class LiveReads:
         began = time.monotonic()
         while True:
             list(self._pool.map(self._read, doubts))
-            doubts = [doubt for doubt in doubts if _may_pass(doubt.found)]
+            doubts = [doubt for doubt in doubts if self._may_pass(doubt)]
             if not doubts or began < self._impatient_until:
                 return
             if time.monotonic() - began > _PATIENCE_SECONDS:
                 self._impatient_until = time.monotonic() + 6 * _PATIENCE_SECONDS
+                self._readable -= {doubt.resource for doubt in doubts}
                 return
-            time.sleep(1)
+            if self._stop.wait(1):
+                raise Stopping
 
     def _read(self, doubt: Doubt) -> None:
         try:
             found = self._api.get(doubt.resource, doubt.named.namespace, doubt.named.name)
             doubt.found = None if found is None else objects.decode(found, objects.Owner)
+            self._readable.add(doubt.resource)
         except (PodwireError, ValueError) as error:
             doubt.found = error
 
-
-def _may_pass(outcome: object) -> bool:
-    if isinstance(outcome, ApiError):
-        return outcome.status not in (403, 404)
-    return isinstance(outcome, Unreachable)
+    def _may_pass(self, doubt: Doubt) -> bool:
+        if isinstance(doubt.found, ApiError) and doubt.found.status in (403, 404):
+            # Rights and kinds are away for a moment when they are replaced.
+            return doubt.pod_died and doubt.resource in self._readable
+        return isinstance(doubt.found, Unreachable)
 
 
 def _is_ending(record: log.PodChange) -> bool:

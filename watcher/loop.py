@@ -93,7 +93,7 @@ class _Watcher:
             starts = [intake.start_of(watch, known, scope, self._cluster_uid) for watch in plan]
             followed = watches.Watches(self._api, zip(plan, starts, strict=True), ended)
             pulse.problems["watches"], pulse.watch_ages = followed.problems, followed.ages
-            reads = LiveReads(self._api, translator, followed)
+            reads = LiveReads(self._api, translator, followed, ended)
             cleanup.callback(reads.close)
             cleanup.callback(_release, followed, ended)
             news = intake.Intake(translator, reads, scope, self._cluster_uid)

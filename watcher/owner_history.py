@@ -34,6 +34,7 @@ class Doubt:
     named: NamedOwner
     pod: KnownPod
     pod_is_new: bool
+    pod_died: bool = False
     found: objects.Owner | Exception | None = None
 
     @property

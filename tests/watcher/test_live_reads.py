@@ -1,9 +1,11 @@
 """An owner's watch can lag behind its pods'. Here it is held back altogether."""
 
 import contextlib
+import threading
 
 import pytest
 
+from podwire.bus.base import Stopping
 from podwire.kube import objects, resources
 from podwire.kube.api import Api, ApiError
 from podwire.schemas import log
@@ -28,10 +30,15 @@ def known():
 
 
 @pytest.fixture
-def pods_change(api_server, known):
+def stop():
+    return threading.Event()
+
+
+@pytest.fixture
+def pods_change(api_server, known, stop):
     translator = Translator(loading.load(), known, "default/all", "ignored")
     api = Api(str(api_server.kubeconfig))
-    with contextlib.closing(LiveReads(api, translator, EveryKindIsWatched())) as reads:
+    with contextlib.closing(LiveReads(api, translator, EveryKindIsWatched(), stop)) as reads:
         intake = Intake(translator, reads, "", "")
 
         def apply(*pods):
@@ -111,19 +118,19 @@ def test_an_owner_that_could_not_be_read_is_read_again(cluster, pods_change, mon
     assert (pod.change, owner.change) == ("added", "missing")
 
 
-@pytest.mark.parametrize("fault", ["its watch is refused", "the first read fails"])
+@pytest.mark.parametrize("fault", ["its watch is refused", 429, 403, 404])
 def test_a_passing_fault_does_not_turn_a_cancellation_into_a_failure(
     cluster, pods_change, monkeypatch, fault
 ):
     def fail_once(*arguments, **named):
         monkeypatch.setattr(Api, "get", get)
-        raise ApiError(429, {})
+        raise ApiError(fault, {})
 
     job, get = cluster.create_job("job"), Api.get
     pod = cluster.start_job_pod("job-1", job)
     pods_change(pod)
     cluster.patch(job, {"spec": {"suspend": True}})
-    if fault == "the first read fails":
+    if isinstance(fault, int):
         monkeypatch.setattr(Api, "get", fail_once)
     else:
         monkeypatch.setattr(EveryKindIsWatched, "covers", lambda self, owner: False)
@@ -131,6 +138,21 @@ def test_a_passing_fault_does_not_turn_a_cancellation_into_a_failure(
     (_, owner), _ = pods_change(cluster.delete(pod, 30))
 
     assert owner.owner.intent == "suspend"
+
+
+def test_a_watcher_that_stops_while_it_waits_for_an_owner_leaves_the_pod_to_the_next(
+    cluster, pods_change, stop, monkeypatch
+):
+    def fail(*arguments, **named):
+        stop.set()
+        raise ApiError(503, {})
+
+    pod = cluster.start_job_pod("job-1", cluster.create_job("job"))
+    pods_change(pod)
+    monkeypatch.setattr(Api, "get", fail)
+
+    with pytest.raises(Stopping):
+        pods_change(cluster.delete(pod, 30))
 
 
 def test_an_owner_that_comes_just_after_a_read_missed_it_is_not_logged_as_missing(
@@ -157,7 +179,7 @@ def test_a_new_pods_owner_is_read_though_its_watch_is_refused_for_a_while(
 
 
 def test_an_owner_that_could_not_be_read_is_read_by_the_next_watcher(
-    api_server, cluster, pods_change, known, monkeypatch
+    api_server, cluster, pods_change, known, stop, monkeypatch
 ):
     def refuse(*arguments, **named):
         raise ApiError(403, {})
@@ -168,7 +190,7 @@ def test_an_owner_that_could_not_be_read_is_read_by_the_next_watcher(
         [(key, _)] = pods_change(cluster.start_cyclone_pod("stray", "never-was"))
     restored = Known(dict(known.take_changes()))
     translator = Translator(loading.load(), restored, "default/all", "ignored")
-    reads = LiveReads(Api(str(api_server.kubeconfig)), translator, EveryKindIsWatched())
+    reads = LiveReads(Api(str(api_server.kubeconfig)), translator, EveryKindIsWatched(), stop)
 
     with contextlib.closing(reads):
         [(owners_key, owner)] = reads.read_owners()
