@@ -47,7 +47,7 @@ def for_labels(settings: Settings, extra: Iterable[str] = ()) -> AllowList:
     """All that a profile or a rule reads, and what the settings add."""
     globs = ["podwire.dev/*", "kueue.x-k8s.io/*", *settings.labels, *settings.watcher.keep_labels]
     for rule in settings.rules.custom:
-        globs += rule.match.labels.keys if rule.match.labels else []
+        globs += rule.match.selector.keys if rule.match.selector else []
     for profile in settings.engines:
         globs += profile.selector.keys
         globs += profile.stopped_when.keys if profile.stopped_when else []

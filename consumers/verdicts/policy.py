@@ -51,7 +51,7 @@ def _matches(
         and match.container in (None, container)
         and match.code in (None, rule.code)
         and (codes is None or finding.exit_code in codes)
-        and (match.labels is None or match.labels.matches(subject.pod.labels))
+        and (match.selector is None or match.selector.matches(subject.pod.labels))
         and (match.reason is None or any(match.reason.extract(r) is not None for r in reasons))
         and (match.message is None or match.message.extract(finding.message) is not None)
     )

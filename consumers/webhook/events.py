@@ -25,7 +25,7 @@ def is_wanted(hook: Webhook, record: status.RunRecord) -> bool:
         (hook.phases, _phase(record)),
     )
     passes = all(not allowed or value in allowed for allowed, value in filters)
-    return passes and hook.labels.matches(record.labels)
+    return passes and hook.selector.matches(record.labels)
 
 
 def encode(key: str, record: status.RunRecord) -> bytes:

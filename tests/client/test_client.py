@@ -69,7 +69,7 @@ def own_threads():
         ({}, {"a", "b", "c"}),
         ({"run": "b"}, {"b"}),
         ({"namespace": "other"}, {"c"}),
-        ({"labels": "team!=data"}, {"b"}),
+        ({"selector": "team!=data"}, {"b"}),
         ({"engine": "argo"}, set()),
         ({"cluster": "other"}, set()),
         ({"since": datetime.now(UTC) + timedelta(days=1)}, set()),
@@ -127,7 +127,7 @@ def test_a_group_goes_on_after_what_it_handled(on_each_bus):
 def test_a_group_commits_as_it_goes_and_passes_over_what_it_does_not_want(site):
     old = [msgspec.structs.replace(r, time=r.time - timedelta(days=9)) for r in life_of("old")]
     garbage = [base.Outgoing(topics.WORKFLOW_STATUS, b"default/batch/podwire/a", b"junk")]
-    wanted = {"labels": "team=data", "since": old[0].time + timedelta(days=1)}
+    wanted = {"selector": "team=data", "since": old[0].time + timedelta(days=1)}
     client = Client(**connection(site))
     with client.subscribe(WorkflowStatus, group="app", **wanted) as runs:
         assert runs.poll(0) is None  # The topic is not there yet.
@@ -163,7 +163,7 @@ def test_the_bus_is_found_as_the_commands_find_it(site, tmp_path, monkeypatch):
         (lambda c: c.subscribe("workflow-status"), BadInput, "one of the classes"),
         (lambda c: c.subscribe(StageStatus, group="a b"), BadInput, "no group name"),
         (lambda c: c.subscribe(StageStatus, group="a", follow=False), BadInput, "no end"),
-        (lambda c: c.runs(labels="a=("), BadInput, "not a label selector"),
+        (lambda c: c.runs(selector="a=("), BadInput, "not a label selector"),
         (lambda c: c.runs(namspace="a"), TypeError, "namspace"),
         (lambda c: c.wait(""), BadInput, "name is empty"),
         (lambda c: Client(prefix="a b"), BadInput, "prefix"),

@@ -133,7 +133,7 @@ def test_the_finalizer_is_a_setting():
 
 def test_the_sites_scheduling_replaces_the_templates_and_admission_adds_to_it():
     own = {"schedulerName": "a", "nodeSelector": {"a": "1"}, "tolerations": [{"key": "a"}]}
-    site = {"scheduler": "b", "node_selector": {"b": "1"}, "tolerations": [{"key": "b"}]}
+    site = {"scheduler_name": "b", "node_selector": {"b": "1"}, "tolerations": [{"key": "b"}]}
     assert builder(stage(spec=own)).pod(0, 1)["spec"].items() >= own.items()
     built = builder(stage(spec=own), site={"pods": site})
     placement = Placement(

@@ -41,7 +41,7 @@ def load(tmp_path, monkeypatch):
             "line 6: rules.custom[0].match.code: unknown",
         ),
         (RULE + "        engine: a\n      blame: sistem", "did you mean 'system'?"),
-        (RULE + "        labels: {team: a}", "written as text like team=a"),
+        (RULE + "        selector: {team: a}", "written as text like team=a"),
         (
             RULE + "        engine: a\n    - {name: a, match: {}}",
             "line 6: rules.custom[1]: there are two",

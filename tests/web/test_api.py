@@ -91,16 +91,16 @@ def test_an_explanation_is_narrowed_to_a_pod_or_to_what_matters(crowd):
     assert [moment["text"] for moment in brief] == ["run Succeeded, ended by stages"]
 
 
-def test_failures_are_grouped_by_cause_and_node(demo, crowd):
+def test_failures_are_grouped_by_code_and_node(demo, crowd):
     found = crowd.get("failures", limit=1)
-    assert [(g["name"], g["count"], g["runs"]) for g in found["by_cause"]] == [
+    assert [(g["name"], g["count"], g["runs"]) for g in found["by_code"]] == [
         ("NonZeroExit", 16, 15)
     ]
     assert {g["name"] for g in found["by_node"] if g["count"] == 2} == {"node-1", "node-99"}
     assert [item["status"]["pod"] for item in found["items"]] == ["markup-pod"]
     assert crowd.get("failures", node="node-99", until=b.stamp(200))["total"] == 1
     assert crowd.get("failures", since="1m")["total"] == 1
-    ours = demo.get("failures", blame="system")["by_cause"]
+    ours = demo.get("failures", blame="system")["by_code"]
     assert "Preempted" in [group["name"] for group in ours]
     assert all(group["system"] == group["count"] for group in ours)
     assert demo.get("failures", code="OOMKilled", q="oom")["total"] == 1

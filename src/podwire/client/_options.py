@@ -27,7 +27,7 @@ class Filters(TypedDict, total=False):
     namespace: str
     engine: str
     cluster: str
-    labels: str
+    selector: str
 
 
 def settings(connection: Connection) -> Settings:
@@ -52,7 +52,7 @@ def settings(connection: Connection) -> Settings:
 def run_filter(run: str, filters: Filters) -> queries.RunFilter:
     _refuse_unknown(filters, Filters.__optional_keys__)
     try:
-        labels = Selector(filters.get("labels") or "")
+        labels = Selector(filters.get("selector") or "")
     except ValueError as error:
         raise BadInput(str(error)) from error
     namespace = filters.get("namespace")

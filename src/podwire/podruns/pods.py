@@ -136,7 +136,7 @@ class Builder:
         spec = {k: v for k, v in given if k not in containers.GROUPS and v is not None}
         for key, value in (
             ("restartPolicy", "Never"),
-            ("schedulerName", site.pods.scheduler),
+            ("schedulerName", site.pods.scheduler_name),
             ("nodeSelector", site.pods.node_selector),
             ("tolerations", site.pods.tolerations),
         ):

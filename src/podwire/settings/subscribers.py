@@ -36,7 +36,7 @@ class Webhook(Section, frozen=True):
     namespaces: tuple[str, ...] = ()
     engines: tuple[str, ...] = ()
     phases: tuple[StagePhase, ...] = ()
-    labels: Selector = Selector()
+    selector: Selector = Selector()
     timeout: Duration = Duration(10 * times.SECOND)
     give_up_after: Duration = Duration(times.DAY)
     max_pending: Annotated[int, msgspec.Meta(ge=1)] = 10_000

@@ -118,7 +118,7 @@ def failures(index: Index, query: shapes.FailuresQuery, now: int) -> shapes.Fail
     found.sort(key=lambda attempt: -attempt.time)
     return shapes.Failures(
         total=len(found),
-        by_cause=_groups(found, lambda a: a.status.failure.code if a.status.failure else ""),
+        by_code=_groups(found, lambda a: a.status.failure.code if a.status.failure else ""),
         by_node=_groups(found, lambda a: index.listed[a.key].node_of(a)),
         items=[_attempt_row(index.listed[a.key], a) for a in page(found, query)],
     )

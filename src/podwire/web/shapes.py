@@ -152,7 +152,7 @@ class Group(msgspec.Struct, kw_only=True):
 
 class Failures(msgspec.Struct, kw_only=True):
     total: int
-    by_cause: Annotated[list[Group], Meta(description="The 50 largest.")]
+    by_code: Annotated[list[Group], Meta(description="The 50 largest.")]
     by_node: Annotated[list[Group], Meta(description="The 50 largest. No name means no node.")]
     items: list[AttemptRow]
 

@@ -45,7 +45,7 @@ def test_retryable_exit_codes_are_a_setting(codes, rule, kind):
     [
         ("engine", "podwire", "argo"),
         ("namespace", "batch", "prod"),
-        ("labels", "team in (data,ml)", "team=web"),
+        ("selector", "team in (data,ml)", "team=web"),
         ("container", "main", "side"),
         ("code", "NonZeroExit", "Killed"),
         ("reason", "^Err", "OOM"),

@@ -214,13 +214,13 @@ def test_a_degraded_run_is_still_delivered(receiver):
         ({"topics": ["failures", "completions"]}, ["Completion", "StageFailure"]),
         ({"topics": ["completions", "stage-status"], "phases": ["Running"]}, ["StageStatus"]),
         (
-            {"namespaces": ["batch"], "engines": ["podwire"], "labels": "team=data"},
+            {"namespaces": ["batch"], "engines": ["podwire"], "selector": "team=data"},
             ["WorkflowStatus"] * 2,
         ),
         ({"namespaces": ["other"]}, []),
         ({"engines": ["argo"]}, []),
         ({"clusters": ["other"]}, []),
-        ({"labels": "team=web"}, []),
+        ({"selector": "team=web"}, []),
     ],
 )
 def test_filters(receiver, filters, expected):

@@ -22,7 +22,7 @@ function tables(found, overview) {
   if (!found.total) return h("section.card", parts.nothing(overview, "failures"));
   return [
     h("div.halves",
-      groups("By cause", "code", found.by_cause, overview.now),
+      groups("By cause", "code", found.by_code, overview.now),
       groups("By node", "node", found.by_node, overview.now)),
     h("section.card",
       parts.table("failures", COLUMNS, found.items.map((item) => row(item, overview.now)))),
