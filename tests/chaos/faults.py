@@ -68,7 +68,9 @@ def _of_a_role(role, on_kafka):
         yield _fault(name, role, process_faults.freeze_at, 2, role=role, step=step)
     if role != "watcher" and on_kafka:
         yield _fault(f"rebalance {role}", role, process_faults.rebalance, role=role)
-        yield _fault(f"{role} reads old records", role, process_faults.read_again, 1, role=role)
+        # With no broker up, the harness's own librdkafka aborts when it moves offsets.
+        lanes = f"{role} bus"
+        yield _fault(f"{role} reads old records", lanes, process_faults.read_again, 1, role=role)
 
 
 def _of_kafka():
