@@ -17,6 +17,8 @@ from podwire.errors import BadInput, PodwireError
 
 logger = logging.getLogger(__name__)
 
+_SPARE_ENTRIES = 100
+
 
 class Later(NamedTuple):
     seconds: float
@@ -92,9 +94,19 @@ class ActionRunner:
                     task = Task(partition, name, copy, Backoff(1, 30, calm=300))
                     self._tasks[name] = task
                     self._run_in(0, task)
+            self._forget_withdrawn()
 
     def take_results(self) -> list[tuple[Task, Outcome]]:
         return [self._results.get() for _ in range(self._results.qsize())]
+
+    def _forget_withdrawn(self) -> None:
+        """Most are withdrawn long before they are due, as when a pod goes by itself."""
+        if len(self._schedule) > 2 * len(self._tasks) + _SPARE_ENTRIES:
+            self._schedule = [entry for entry in self._schedule if self._is_wanted(entry[2])]
+            heapq.heapify(self._schedule)
+
+    def _is_wanted(self, task: Task) -> bool:
+        return self._tasks.get(task.name) is task
 
     def _run_in(self, seconds: float, task: Task) -> None:
         with self._changed:
@@ -108,7 +120,7 @@ class ActionRunner:
                 self._changed.wait(min(wait, 1))
                 return None
             task = heapq.heappop(self._schedule)[2]
-            return task if self._tasks.get(task.name) is task else None
+            return task if self._is_wanted(task) else None
 
     def _work(self) -> None:
         while not self._stop.is_set():
