@@ -1,4 +1,4 @@
-"""The consumers. A new one is a view, an actor if it writes to the cluster, and a line here."""
+"""The consumers. A new one is a view, what carries out its actions if any, and a line here."""
 
 import threading
 from collections.abc import Callable
@@ -28,6 +28,16 @@ from podwire.settings.model import Settings
 _MakesRunner = Callable[[Settings, Api, threading.Event], Runner]
 
 
+class _OnTheCluster(NamedTuple):
+    start: _MakesRunner
+    is_on: Callable[[Settings], bool] = lambda settings: True
+
+
+class _Elsewhere(NamedTuple):
+    start: Callable[[Settings, threading.Event], Runner]
+    drain: Callable[[Bus, str, threading.Event], None]
+
+
 def _in_turn(make: Callable[[Settings, Api], Actor]) -> _MakesRunner:
     return lambda settings, api, stop: ActionRunner(make(settings, api), api.cluster_uid(), stop)
 
@@ -39,22 +49,35 @@ def _by_run(make: Callable[[Settings, Api], Reconciler]) -> _MakesRunner:
 class Consumer(NamedTuple):
     view: type[View]
     publishes: tuple[topics.Topic, ...]
-    actor: _MakesRunner | None = None
-    acts: Callable[[Settings], bool] = lambda settings: False
+    # How the actions that its view stores are carried out, if it stores any.
+    actions: _OnTheCluster | _Elsewhere | None = None
     optional: bool = False
-    # For one whose actions go elsewhere than the cluster: what does them, and what awaits them.
-    courier: Callable[[Settings, threading.Event], Runner] | None = None
-    drain: Callable[[Bus, str, threading.Event], None] = lambda bus, group, stop: None
+
+    @property
+    def can_act(self) -> bool:
+        """On a cluster, whether or not the settings let it. It then serves only that cluster."""
+        return isinstance(self.actions, _OnTheCluster)
+
+    def acts(self, settings: Settings) -> bool:
+        return isinstance(self.actions, _OnTheCluster) and self.actions.is_on(settings)
 
     def group(self, settings: Settings) -> str:
-        """One that can act serves one cluster."""
-        return f"{self.view.name}.{settings.cluster}" if self.actor else self.view.name
+        return f"{self.view.name}.{settings.cluster}" if self.can_act else self.view.name
 
     def runner(self, settings: Settings, api: Api | None, stop: threading.Event) -> Runner | None:
         """With no `api`, nothing is done to the cluster."""
-        if api and self.actor and self.acts(settings):
-            return self.actor(settings, api, stop)
-        return self.courier(settings, stop) if self.courier else None
+        match self.actions:
+            case _OnTheCluster() if api and self.acts(settings):
+                return self.actions.start(settings, api, stop)
+            case _Elsewhere():
+                return self.actions.start(settings, stop)
+            case _:
+                return None
+
+    def drain(self, bus: Bus, group: str, stop: threading.Event) -> None:
+        """Waits for the actions that need no cluster, which are done even for a recording."""
+        if isinstance(self.actions, _Elsewhere):
+            self.actions.drain(bus, group, stop)
 
 
 CONSUMERS = {
@@ -63,11 +86,15 @@ CONSUMERS = {
         Consumer(StatusView, (topics.STAGE_STATUS, topics.WORKFLOW_STATUS)),
         Consumer(CompletionView, (topics.COMPLETIONS,)),
         Consumer(FailuresView, (topics.FAILURES,)),
-        Consumer(CleanupView, (topics.CLEANUPS,), _in_turn(Deleter), lambda s: s.cleanup.delete),
-        Consumer(WritebackView, (), _in_turn(StageWriter), lambda s: True, optional=True),
-        Consumer(LauncherView, (), _by_run(Launcher), lambda s: True, optional=True),
-        Consumer(AdmissionView, (), _by_run(Admitter), lambda s: True, optional=True),
-        Consumer(outbox.WebhookView, (), optional=True, courier=Courier, drain=outbox.drain),
+        Consumer(
+            CleanupView,
+            (topics.CLEANUPS,),
+            _OnTheCluster(_in_turn(Deleter), lambda settings: settings.cleanup.delete),
+        ),
+        Consumer(WritebackView, (), _OnTheCluster(_in_turn(StageWriter)), optional=True),
+        Consumer(LauncherView, (), _OnTheCluster(_by_run(Launcher)), optional=True),
+        Consumer(AdmissionView, (), _OnTheCluster(_by_run(Admitter)), optional=True),
+        Consumer(outbox.WebhookView, (), _Elsewhere(Courier, outbox.drain), optional=True),
     )
 }
 STANDARD = [consumer for consumer in CONSUMERS.values() if not consumer.optional]

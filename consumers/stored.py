@@ -15,7 +15,7 @@ POSITION = "pod-events"
 
 def served(consumer: Consumer, settings: Settings) -> str:
     """What the keys that it reads start with. One that can act serves one cluster."""
-    return f"{settings.cluster}/" if consumer.actor else ""
+    return f"{settings.cluster}/" if consumer.can_act else ""
 
 
 def lost(name: str) -> Unreachable:

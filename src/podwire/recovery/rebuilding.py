@@ -14,6 +14,7 @@ from podwire.consumers import dead_letters, loop, stored
 from podwire.consumers.registry import Consumer
 from podwire.consumers.step import Step
 from podwire.consumers.tracking.state import State
+from podwire.consumers.webhook.outbox import WebhookView
 from podwire.errors import BadInput, Unreachable
 from podwire.recovery import crossing, undelivered, watchers
 from podwire.recovery.entries import entries_of
@@ -109,7 +110,7 @@ class Rebuild:
         remake = Remake(self._consumer, self._settings, retained, old)
         missing = remake.replay(position, Ledger(self._published(retained.keys)))
         # A state that was lost no longer says which have been sent again.
-        if self._consumer.courier and (old or not retained.keys):
+        if self._consumer.view is WebhookView and (old or not retained.keys):
             size = self._bus.partitions(self._topic)
             self.counts["requeued"] += undelivered.requeue(
                 self._bus,

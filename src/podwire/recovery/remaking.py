@@ -123,7 +123,7 @@ class Remake:
         redone = set(new.runs) if self._old is None else healed
         remade = {name: action for name, action in new.actions.items() if action.key in redone}
         new.actions.clear()
-        new.actions.update(remade if self._consumer.actor else {}, **old.actions)
+        new.actions.update(remade if self._consumer.can_act else {}, **old.actions)
         new.positions.update(old.positions)
         for watcher in [watcher for watcher, clock in new.clocks.items() if clock == Clock()]:
             del new.clocks[watcher]
