@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import msgspec
 
 from podwire.errors import PodwireError
-from podwire.kube import objects
+from podwire.kube import kueue_names, objects
 from podwire.kube.api import Api
 from podwire.watcher import workloads
 from podwire.watcher.informer import Informer
@@ -63,7 +63,7 @@ def point_at_served_versions(api: Api, informers: Sequence[Informer]) -> list[In
     found = []
     for informer in informers:
         watch = informer.watch
-        wanted = workloads.VERSIONS if watch.owner is workloads.KIND else watch.resource[:1]
+        wanted = kueue_names.VERSIONS if watch.owner is workloads.KIND else watch.resource[:1]
         if version := next((v for v in wanted if serves(v, watch.resource.plural)), None):
             resource = watch.resource._replace(api_version=version)
             informer.watch = dataclasses.replace(watch, resource=resource)

@@ -6,7 +6,7 @@ A Workload is logged as an owner with the scope `queue`, under the key of the ob
 from typing import Any
 
 from podwire.engines.claims import Claims
-from podwire.kube import objects
+from podwire.kube import kueue_names, objects
 from podwire.schemas import log
 from podwire.settings.profile import OwnerKind
 from podwire.watcher import owner_projection
@@ -14,10 +14,9 @@ from podwire.watcher.allow_list import capped
 from podwire.watcher.known import Known
 from podwire.watcher.owner_projection import instant_of, text_of
 
-# Nothing that is read here differs between them.
-VERSIONS = ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1")
+# Nothing that is read here differs between Kueue's versions.
 KIND = OwnerKind(
-    api_version=VERSIONS[0],
+    api_version=kueue_names.VERSIONS[0],
     kind="Workload",
     plural="workloads",
     scope="queue",

@@ -10,6 +10,7 @@ from podwire.consumers.admission import pod_sets, steps, verdicts, workload
 from podwire.consumers.admission.job import WORKLOAD_PRIORITY_CLASS, Job, Verdict
 from podwire.consumers.admission.steps import Step
 from podwire.consumers.admission.workload import Workload
+from podwire.kube import kueue_names
 
 
 def decide(
@@ -96,7 +97,7 @@ def _is_worth_keeping(job: Job, candidate: Workload) -> bool:
 def _retire(extra: Workload, in_use: bool) -> Iterator[Step]:
     """Its deletion tells children to stop, and the finalizer holds the quota until they have."""
     about, is_needed = extra.metadata, in_use and extra.holds_quota
-    is_held = workload.FINALIZER in about.finalizers
+    is_held = kueue_names.FINALIZER in about.finalizers
     # Kueue itself takes the finalizer off a deleted Workload that has no owner.
     if not about.deletion_timestamp and ((is_held and about.owner_references) or not is_needed):
         yield steps.Delete(extra)
@@ -126,7 +127,7 @@ def _settle(job: Job, own: Workload, in_use: bool) -> Iterator[Step]:
 def _finish(own: Workload, verdict: Verdict) -> Iterator[Step]:
     if not own.condition(workload.FINISHED):
         yield steps.Finish(own, verdict)
-    if workload.FINALIZER in own.metadata.finalizers:
+    if kueue_names.FINALIZER in own.metadata.finalizers:
         yield steps.RemoveFinalizer(own)
 
 

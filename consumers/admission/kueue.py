@@ -15,12 +15,10 @@ from podwire.consumers.admission.job import (
     PriorityClass,
 )
 from podwire.consumers.admission.workload import PodSetUpdate, Workload
+from podwire.kube import kueue_names
 from podwire.kube.api import Api, ApiError
 from podwire.kube.resources import Resource
 from podwire.schemas.podrun import Metadata
-
-VERSIONS = ("v1beta2", "v1beta1")
-MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 _PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses")
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
@@ -31,7 +29,8 @@ _SECONDS_FOR_EACH_SEARCHED = 0.01
 
 class NotInstalled(Obstacle):
     def __init__(self) -> None:
-        served = f"{workload.GROUP} {' or '.join(VERSIONS)}"
+        versions = (version.rpartition("/")[2] for version in kueue_names.VERSIONS)
+        served = f"{kueue_names.GROUP} {' or '.join(versions)}"
         message = f"Kueue is not installed: the cluster serves no Workloads of {served}"
         super().__init__("KueueNotInstalled", message)
 
@@ -50,14 +49,15 @@ class Kueue:
         expires, known = self._discovered
         if time.monotonic() < expires:
             return known
-        for version in VERSIONS:
+        for api_version in kueue_names.VERSIONS:
             try:
-                served = orjson.loads(self._api.request("GET", f"/apis/{workload.GROUP}/{version}"))
+                served = orjson.loads(self._api.request("GET", f"/apis/{api_version}"))
             except ApiError as error:
                 if error.status != 404:
                     raise
                 continue
             if any(resource["name"] == "workloads" for resource in served["resources"]):
+                version = api_version.rpartition("/")[2]
                 self._discovered = (time.monotonic() + _DISCOVERY_SECONDS, version)
                 return version
         return None
@@ -65,7 +65,7 @@ class Kueue:
     def resource(self, plural: str = "workloads") -> Resource:
         if not (version := self.version()):
             raise NotInstalled
-        return Resource(f"{workload.GROUP}/{version}", plural)
+        return Resource(f"{kueue_names.GROUP}/{version}", plural)
 
     def get(self, namespace: str, name: str) -> Workload | None:
         with self._discovering_again():
@@ -74,7 +74,7 @@ class Kueue:
 
     def of_job(self, owner: Owner) -> list[Workload]:
         """Also those of an earlier job of its name, and those that someone else made for it."""
-        ours = self._list(owner.namespace, f"{workload.JOB_LABEL}={writes.job_label(owner)}")
+        ours = self._list(owner.namespace, f"{kueue_names.JOB_LABEL}={writes.job_label(owner)}")
         strays = (self.get(owner.namespace, name) for name in self._strays(owner))
         return [*ours, *filter(None, strays)]
 
@@ -113,7 +113,7 @@ class Kueue:
         """Fails with a conflict if it has changed since it was read."""
         metadata = {**body.get("metadata", {}), **_preconditions(read)}
         path = _path(read) + ("/status" if "status" in body else "")
-        self._api.request("PATCH", path, body={**body, "metadata": metadata}, headers=MERGE_PATCH)
+        self._api.merge_patch(path, {**body, "metadata": metadata})
 
     def delete(self, read: Workload) -> None:
         self._api.request("DELETE", _path(read), body={"preconditions": _preconditions(read)})
@@ -132,7 +132,7 @@ class Kueue:
         """No selector finds an object by its owner, so jobs share one search of the namespace."""
         expires, foreign = self._foreign.get(owner.namespace, (0, []))
         if time.monotonic() >= expires:
-            listed = self._list(owner.namespace, f"!{workload.JOB_LABEL}", whole=False)
+            listed = self._list(owner.namespace, f"!{kueue_names.JOB_LABEL}", whole=False)
             foreign = [w.metadata for w in listed if _is_controlled_by_kind(w.metadata, owner)]
             expires = time.monotonic() + len(listed) * _SECONDS_FOR_EACH_SEARCHED
             self._foreign[owner.namespace] = (expires, foreign)

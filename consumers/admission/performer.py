@@ -9,7 +9,7 @@ from podwire.consumers.admission.job import Job, JobKind, Obstacle, Verdict
 from podwire.consumers.admission.kueue import Kueue
 from podwire.consumers.admission.workload import Workload
 from podwire.errors import Unreachable
-from podwire.kube import resources
+from podwire.kube import kueue_names, resources
 from podwire.kube.api import Api, ApiError
 
 logger = logging.getLogger(__name__)
@@ -55,7 +55,9 @@ class Performer:
                 self._kueue.delete(extra)
                 self._tell(job, "DeletedWorkload", f"Deleted {_named(extra)}")
             case steps.RemoveFinalizer(done):
-                others = [name for name in done.metadata.finalizers if name != workload.FINALIZER]
+                others = [
+                    name for name in done.metadata.finalizers if name != kueue_names.FINALIZER
+                ]
                 patch(done, {"metadata": {"finalizers": others}})
             case _:
                 assert_never(step)
@@ -106,7 +108,7 @@ class Performer:
         owner = job.owner
         if not owner.uid:
             return
-        stamp = times.format_second(times.to_datetime(times.now()))
+        stamp = times.stamp(times.now())
         event = {
             "metadata": {"generateName": f"{owner.name}-"},
             "involvedObject": {

@@ -1,7 +1,5 @@
 """A PodRun as a job. Its spec is never edited: the launcher obeys `status.admission`."""
 
-from typing import Literal
-
 import msgspec
 
 from podwire import times
@@ -15,18 +13,17 @@ from podwire.consumers.admission.job import (
     PriorityClass,
     Verdict,
 )
-from podwire.consumers.admission.kueue import MERGE_PATCH
-from podwire.consumers.launcher.run_api import RunApi
-from podwire.kube import resources
+from podwire.kube import kueue_names, resources
 from podwire.kube.api import Api
-from podwire.podruns import arrays, checks, pods
+from podwire.podruns import arrays, checks, conditions, pods
+from podwire.podruns.run_api import RunApi
 from podwire.schemas import podrun, podrun_status
 from podwire.schemas.podrun import PodRun, Stage
-from podwire.schemas.podrun_status import ADMITTED, Admission, Condition, StageStatus
+from podwire.schemas.podrun_status import ADMITTED, Admission, StageStatus
 from podwire.settings.admission import PARENT_ANNOTATION
 from podwire.settings.model import Settings
 
-_PRIORITY_LABEL = f"{workload.GROUP}/priority-class"
+_PRIORITY_LABEL = f"{kueue_names.GROUP}/priority-class"
 
 
 class PodRuns:
@@ -46,26 +43,18 @@ class PodRuns:
         self._write(job, None, verdict)
 
     def _write(self, job: Job, admission: Admission | None, verdict: Verdict | None) -> None:
-        before: list[Condition] = job.source.status.conditions
-        conditions = [each for each in before if each.type != ADMITTED]
+        status = msgspec.structs.replace(job.source.status)
         if verdict:
-            state: Literal["True", "False"] = "False" if admission is None else "True"
-            since = (
-                c.last_transition_time for c in before if (c.type, c.status) == (ADMITTED, state)
-            )
-            at = next(since, times.format_second(times.to_datetime(times.now())))
-            conditions.append(
-                Condition(type=ADMITTED, status=state, last_transition_time=at, **verdict._asdict())
-            )
-        self._api.request(
-            "PATCH",
-            resources.POD_RUNS.path(job.owner.namespace, job.owner.name) + "/status",
-            body={
-                "metadata": {"uid": job.owner.uid, "resourceVersion": job.version},
-                "status": msgspec.to_builtins({"admission": admission, "conditions": conditions}),
-            },
-            headers=MERGE_PATCH,
-        )
+            now = times.stamp(times.now())
+            conditions.put(status, ADMITTED, admission is not None, *verdict, now)
+        else:
+            status.conditions = [each for each in status.conditions if each.type != ADMITTED]
+        patch = {
+            "metadata": {"uid": job.owner.uid, "resourceVersion": job.version},
+            "status": {"admission": admission, "conditions": status.conditions},
+        }
+        path = resources.POD_RUNS.path(job.owner.namespace, job.owner.name)
+        self._api.merge_patch(f"{path}/status", msgspec.to_builtins(patch))
 
 
 def as_job(run: PodRun, settings: Settings) -> Job:

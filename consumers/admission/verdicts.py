@@ -3,6 +3,7 @@
 from podwire.consumers.admission import workload
 from podwire.consumers.admission.job import Job, Verdict
 from podwire.consumers.admission.workload import Workload
+from podwire.kube import kueue_names
 
 PLACEMENT_CONFLICT = "PlacementConflict"
 
@@ -55,7 +56,7 @@ def _of(queued: Workload) -> Verdict:
         awaited = f"admission checks: {names}" if names else "Kueue to admit it"
         return Verdict("QuotaReserved", f"It has quota, and waits for {awaited}")
     if not queued.spec.queue_name:
-        return Verdict("NoQueueName", f"Give it the label {workload.GROUP}/queue-name")
+        return Verdict("NoQueueName", f"Give it the label {kueue_names.GROUP}/queue-name")
     if pending:
         return Verdict(pending.reason or "Pending", pending.message or "")
     return Verdict("Pending", f"Workload {name} waits in queue {queued.spec.queue_name}")

@@ -5,14 +5,11 @@ from typing import Any
 import msgspec
 
 from podwire.consumers.admission import job
+from podwire.kube.kueue_names import GROUP
 from podwire.schemas.podrun import Metadata
 
-GROUP = "kueue.x-k8s.io"
-FINALIZER = f"{GROUP}/resource-in-use"
 UID_LABEL = f"{GROUP}/job-uid"
 MAX_SECONDS_LABEL = f"{GROUP}/max-exec-time-seconds"
-# Stands for the job's kind and name, so that its Workloads are found when it is gone.
-JOB_LABEL = "podwire.dev/job"
 DIGEST_ANNOTATION = "podwire.dev/pod-sets"
 CHILDREN_ANNOTATION = "podwire.dev/children"
 

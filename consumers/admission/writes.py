@@ -9,11 +9,11 @@ from podwire import times
 from podwire.consumers.admission import pod_sets, workload
 from podwire.consumers.admission.job import Job, Owner, PriorityClass, Verdict
 from podwire.consumers.admission.workload import Condition, Workload
+from podwire.kube import kueue_names
 
 Body = dict[str, Any]
 Priority = tuple[PriorityClass | None, int]
 
-_OLD_VERSION = f"{workload.GROUP}/v1beta1"
 # After any other eviction Kueue says when it may queue again.
 _REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
 _TO_DEACTIVATE = "DeactivationTarget"
@@ -43,9 +43,9 @@ def new(job: Job, api_version: str, priority: Priority) -> Body:
         "kind": "Workload",
         "metadata": {
             "name": name(owner),
-            "labels": {workload.UID_LABEL: owner.uid, workload.JOB_LABEL: job_label(owner)},
+            "labels": {workload.UID_LABEL: owner.uid, kueue_names.JOB_LABEL: job_label(owner)},
             "annotations": {workload.DIGEST_ANNOTATION: pod_sets.digest(job)},
-            "finalizers": [workload.FINALIZER],
+            "finalizers": [kueue_names.FINALIZER],
             "ownerReferences": [{**reference, **reference_flags}],
         },
         "spec": {**spec, "podSets": pod_sets.asked(job)},
@@ -61,7 +61,7 @@ def queueing(job: Job, api_version: str, priority: Priority) -> Body:
         "maximumExecutionTimeSeconds": job.max_seconds,
     }
     group = workload.PRIORITY_GROUPS[chosen.kind] if chosen else ""
-    if api_version != _OLD_VERSION:
+    if api_version != kueue_names.V1BETA1:
         return spec | {"priorityClassRef": chosen and {"group": group, **chosen._asdict()}}
     return spec | {
         "priorityClassName": chosen and chosen.name,
@@ -88,7 +88,7 @@ def release(evicted: Workload, now: int) -> Body:
     if admitted := evicted.condition(workload.ADMITTED):
         # Kueue holds the total of all admissions against maximumExecutionTimeSeconds.
         ran = max(0, now - times.parse_instant(admitted.last_transition_time)) // times.SECOND
-        if evicted.api_version == _OLD_VERSION:
+        if evicted.api_version == kueue_names.V1BETA1:
             before = evicted.status.accumulated_past_exexcution_time_seconds
             status["accumulatedPastExexcutionTimeSeconds"] = before + ran
         else:
@@ -112,7 +112,7 @@ def reclaimable(counts: dict[str, int]) -> Body:
 def _conditions(own: Workload, changes: dict[str, tuple[bool, Verdict]], now: int) -> Body:
     """The whole list, since a merge patch replaces it."""
     conditions = {condition.type: condition for condition in own.status.conditions}
-    stamp = times.format_second(times.to_datetime(now))
+    stamp = times.stamp(now)
     for kind, (holds, verdict) in changes.items():
         same = own.condition(kind, str(holds))
         conditions[kind] = Condition(

@@ -18,11 +18,11 @@ from podwire.consumers.launcher.live_pods import LivePod
 from podwire.consumers.launcher.plan import Plan
 from podwire.consumers.launcher.pod_api import PodApi
 from podwire.consumers.launcher.removal import Removal
-from podwire.consumers.launcher.run_api import RunApi
 from podwire.consumers.launcher.view import Judged
 from podwire.consumers.tracking.state import Action
 from podwire.kube.api import Api, ApiError
 from podwire.podruns import checks, pods
+from podwire.podruns.run_api import RunApi
 from podwire.schemas import podrun
 from podwire.schemas.podrun_status import ACCEPTED, FINISHED
 from podwire.settings.model import Settings
@@ -48,10 +48,8 @@ class _Memory:
 
 class Launcher:
     def __init__(self, settings: Settings, api: Api) -> None:
-        remote = settings.launcher.remote
         self._settings, self._api, self._runs = settings, api, RunApi(api)
-        pod_cluster = Api(remote.kubeconfig, remote.context) if remote.enabled else api
-        self._pods = PodApi(pod_cluster, settings.launcher)
+        self._pods = PodApi(api, settings.launcher)
         self._memories: dict[tuple[str, str], _Memory] = {}
 
     def reconcile(self, namespace: str, name: str, notes: Sequence[Action]) -> float | None:

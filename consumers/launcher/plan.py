@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import msgspec
 
 from podwire import times
-from podwire.consumers.launcher import conditions, endings
+from podwire.consumers.launcher import endings
 from podwire.consumers.launcher.create_errors import Kind, Refusal
 from podwire.consumers.launcher.endings import Ending
 from podwire.consumers.launcher.live_pods import LivePod
-from podwire.consumers.launcher.progress import Progress, stamp
+from podwire.consumers.launcher.progress import Progress
 from podwire.consumers.launcher.survey import Launch, Survey
 from podwire.consumers.launcher.view import Judged
-from podwire.podruns import arrays, pods
+from podwire.podruns import arrays, conditions, pods
 from podwire.schemas import podrun
 from podwire.schemas.podrun_status import (
     ACCEPTED,
@@ -36,6 +36,7 @@ from podwire.schemas.podrun_status import (
 from podwire.settings.model import Settings
 
 _STARTING = "Starting"
+_MAX_MESSAGE = 4000
 
 
 class Plan:
@@ -49,7 +50,7 @@ class Plan:
         now: int,
         rejection: Ending | None = None,
     ) -> None:
-        self._run, self._settings, self._now = run, settings, stamp(now)
+        self._run, self._settings, self._now = run, settings, times.stamp(now)
         self._status = msgspec.structs.replace(run.status)
         managed = settings.admission.manages(run.metadata.labels, run.metadata.annotations)
         # Taking the label off a run must not free it from its queue.
@@ -142,7 +143,7 @@ class Plan:
 
     def _end(self, ending: Ending) -> None:
         status = self._status
-        status.reason, status.message = ending.reason, ending.message[: conditions.MAX_MESSAGE]
+        status.reason, status.message = ending.reason, ending.message[:_MAX_MESSAGE]
         self._put(ENDING, ending.phase, ending.message)
         conditions.clear(status, WAITING, "Ended", self._now)
         self.to_create = []
@@ -233,4 +234,4 @@ class Plan:
             )
 
     def _put(self, kind: str, reason: str, message: str = "") -> None:
-        conditions.put(self._status, kind, True, reason, message, self._now)
+        conditions.put(self._status, kind, True, reason, message[:_MAX_MESSAGE], self._now)

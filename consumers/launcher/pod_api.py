@@ -46,7 +46,9 @@ class RateLimit:
 
 class PodApi:
     def __init__(self, api: Api, settings: LauncherSettings) -> None:
-        self._api = api
+        """`api` is the PodRuns' cluster, where their pods go unless the settings name another."""
+        remote = settings.remote
+        self._api = Api(remote.kubeconfig, remote.context) if remote.enabled else api
         self._limit = RateLimit(settings.writes_per_second)
         self._workers = concurrent.futures.ThreadPoolExecutor(settings.workers)
         self._at_a_time = 8 * settings.workers
@@ -65,7 +67,8 @@ class PodApi:
     def held(self, namespace: str, run_uid: str | None) -> Iterator[LivePod]:
         """With no UID, those of every run."""
         selector = podrun.HELD_LABEL if run_uid is None else f"{podrun.HELD_LABEL}={run_uid}"
-        return listing.items(self._api, resources.PODS.path(namespace), LivePod, selector)
+        path = resources.PODS.path(namespace)
+        return listing.items(self._api, path, LivePod, {"labelSelector": selector})
 
     def pod(self, namespace: str, name: str) -> LivePod | None:
         found = self._api.get(resources.PODS, namespace, name)

@@ -16,10 +16,6 @@ _MAX_AVOIDED_NODES = 3
 _OUT_OF_MEMORY = "OOMKilled"
 
 
-def stamp(instant: int) -> str:
-    return times.format_second(times.to_datetime(instant))
-
-
 class Progress:
     def __init__(self, stage: podrun.Stage, builder: pods.Builder, stored: StageStatus) -> None:
         self.stage, self.builder = stage, builder
@@ -104,7 +100,7 @@ class Progress:
             return
         delay = policy.backoff_seconds * 2 ** min(retry.attempt - 1, 30)
         delay = min(delay, policy.max_backoff_seconds) * times.SECOND
-        retry.not_before = stamp(now + delay + times.SECOND - 1) if delay else ""
+        retry.not_before = times.stamp(now + delay + times.SECOND - 1) if delay else ""
         retry.attempt += 1
         # Only with an attempt, which bounds the memory that a queue must reserve.
         if failure.code == _OUT_OF_MEMORY and failure.blame == "user":

@@ -5,16 +5,10 @@ from collections.abc import Iterator
 import msgspec
 
 from podwire.consumers.launcher.pod_api import PodApi
-from podwire.kube import listing, resources
+from podwire.kube import kueue_names, listing, resources
 from podwire.kube.api import Api, ApiError
 from podwire.schemas import podrun
 from podwire.settings.model import Settings
-
-_WORKLOADS = [
-    resources.Resource(f"kueue.x-k8s.io/{v}", "workloads") for v in ("v1beta2", "v1beta1")
-]
-_WORKLOAD_FINALIZER = "kueue.x-k8s.io/resource-in-use"
-_MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 class _Item(msgspec.Struct):
@@ -23,9 +17,7 @@ class _Item(msgspec.Struct):
 
 def release_all(settings: Settings, api: Api, *, workloads: bool) -> Iterator[str]:
     """Yields each object that it let go of."""
-    remote, scopes = settings.launcher.remote, settings.watcher.namespaces or [""]
-    pod_cluster = Api(remote.kubeconfig, remote.context) if remote.enabled else api
-    pods = PodApi(pod_cluster, settings.launcher)
+    scopes, pods = settings.watcher.namespaces or [""], PodApi(api, settings.launcher)
     for scope in scopes:
         for pod in pods.held(scope, None):
             if podrun.FINALIZER in pod.metadata.finalizers:
@@ -35,10 +27,10 @@ def release_all(settings: Settings, api: Api, *, workloads: bool) -> Iterator[st
         for meta in _listed(api, resources.POD_RUNS, scope):
             if _drop(api, resources.POD_RUNS, meta, podrun.FINALIZER):
                 yield f"podrun {meta.namespace}/{meta.name}"
-        for resource in _WORKLOADS if workloads else ():
+        for resource in kueue_names.WORKLOADS if workloads else ():
             for meta in _listed(api, resource, scope):
-                ours = "podwire.dev/job" in meta.labels
-                if ours and _drop(api, resource, meta, _WORKLOAD_FINALIZER):
+                ours = kueue_names.JOB_LABEL in meta.labels
+                if ours and _drop(api, resource, meta, kueue_names.FINALIZER):
                     yield f"workload {meta.namespace}/{meta.name}"
 
 
@@ -56,9 +48,7 @@ def _drop(api: Api, resource: resources.Resource, meta: podrun.Metadata, finaliz
         kept = [name for name in meta.finalizers if name != finalizer]
         patch = {"metadata": {"finalizers": kept, "resourceVersion": meta.resource_version}}
         try:
-            api.request(
-                "PATCH", resource.path(meta.namespace, meta.name), body=patch, headers=_MERGE
-            )
+            api.merge_patch(resource.path(meta.namespace, meta.name), patch)
             return True
         except ApiError as error:
             if error.status not in (404, 409):

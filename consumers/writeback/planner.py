@@ -49,7 +49,7 @@ class WritebackView(View):
             pod.namespace,
             pod.uid,
             pod.created_at,
-            times.format_instant(self.context.now)[:19] + "Z",
+            times.stamp(self.context.now),
             attempt.outputs or {},
             *_status(sighting),
             only_if_pod_is_gone=sighting.verdict.phase == "Unknown",

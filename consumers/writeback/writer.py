@@ -18,7 +18,6 @@ from podwire.settings.model import Settings
 logger = logging.getLogger(__name__)
 
 _WORKFLOW_RUNS = resources.Resource(f"{GROUP}/v1alpha1", "workflowruns")
-_MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 _DONE = Outcome()
 
 
@@ -45,10 +44,10 @@ class StageWriter:
         }
         path = _WORKFLOW_RUNS.path(update.namespace, update.workflow_run)
         try:
-            written = self._api.request("PATCH", path, body=body, headers=_MERGE_PATCH)
+            written = self._api.merge_patch(path, body)
             if objects.decode(written, objects.Owner).status == run.status:
                 # Cyclone's CRD has no status subresource, but a site's copy of it may.
-                self._api.request("PATCH", f"{path}/status", body=body, headers=_MERGE_PATCH)
+                self._api.merge_patch(f"{path}/status", body)
         except ApiError as error:
             if error.status == 409:
                 return Later(random.uniform(0, 0.05))

@@ -45,6 +45,11 @@ def format_second(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def stamp(instant: int) -> str:
+    """As Kubernetes writes a time: in whole seconds."""
+    return format_second(to_datetime(instant))
+
+
 def parse_duration(text: str) -> int:
     """Read `90s`, `1h30m` or a bare number of seconds, or raise ValueError."""
     if _SECONDS.fullmatch(text.strip()):

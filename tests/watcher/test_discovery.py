@@ -6,9 +6,10 @@ import orjson
 import pytest
 
 from podwire.errors import Unreachable
+from podwire.kube import kueue_names
 from podwire.schemas import log
 from podwire.settings import loading
-from podwire.watcher import discovery, watches, workloads
+from podwire.watcher import discovery, watches
 from podwire.watcher.informer import Informer
 from tests import waiting
 from tests.watcher.test_live import caught_up
@@ -29,9 +30,9 @@ class Serving:
 @pytest.mark.parametrize(
     ("api", "chosen"),
     [
-        (Serving(workloads.VERSIONS[::-1]), ["kueue.x-k8s.io/v1beta2"]),
+        (Serving(kueue_names.VERSIONS[::-1]), ["kueue.x-k8s.io/v1beta2"]),
         (Serving(["kueue.x-k8s.io/v1beta1"]), ["kueue.x-k8s.io/v1beta1"]),
-        (Serving(workloads.VERSIONS, "localqueues"), []),
+        (Serving(kueue_names.VERSIONS, "localqueues"), []),
         (Serving([]), []),
     ],
 )

@@ -22,6 +22,7 @@ NETWORK_ERRORS = (urllib3.exceptions.HTTPError, http.client.HTTPException, OSErr
 Headers = Mapping[str, str | Sequence[str]]
 
 _READ_SECONDS = 60
+_MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 _ADVICE = {
     401: "check the credentials in the kubeconfig, or the service account's token",
     403: "grant that with a Role or ClusterRole, or keep to allowed namespaces with -n",
@@ -86,6 +87,10 @@ class Api:
             if error.says_absent(name):
                 return None
             raise
+
+    def merge_patch(self, path: str, patch: Mapping[str, Any]) -> bytes:
+        """Null removes a key, and a list is replaced whole. Returns the object as it then is."""
+        return self.request("PATCH", path, body=patch, headers=_MERGE_PATCH)
 
     def watch(
         self, path: str, query: Mapping[str, str], headers: Headers | None = None

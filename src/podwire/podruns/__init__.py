@@ -1,1 +1,1 @@
-"""What a PodRun stands for, as pure functions: its checks, its pods and their Services."""
+"""PodRuns: their checks, the pods and Services that they stand for, and their requests."""

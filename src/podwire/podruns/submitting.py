@@ -40,9 +40,7 @@ def cancel(api: Api, namespace: str, name: str) -> PodRun:
             return run
         # With the UID, the server refuses the patch if the name has passed to another run.
         patch = {"metadata": {"uid": run.metadata.uid}, "spec": {"cancel": True}}
-        headers = {"Content-Type": "application/merge-patch+json"}
-        path = POD_RUNS.path(namespace, name)
-        return decode(api, api.request("PATCH", path, body=patch, headers=headers))
+        return decode(api, api.merge_patch(POD_RUNS.path(namespace, name), patch))
 
 
 def has_ended(run: PodRun) -> bool:

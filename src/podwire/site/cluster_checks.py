@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,17 +11,17 @@ import orjson
 
 from podwire.engines.claims import Claims
 from podwire.errors import PodwireError, Unreachable
-from podwire.kube import objects, resources
+from podwire.kube import kueue_names, listing, objects, resources
 from podwire.kube.api import Api, ApiError
 from podwire.kube.resources import Resource
 from podwire.settings.model import Settings
 from podwire.site import findings, needs, podrun_checks, rights
 from podwire.site.findings import Finding
 from podwire.site.rights import Right
-from podwire.watcher import informer, watches, workloads
+from podwire.watcher import informer, watches
 
 _REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
-_MOST_PAGES = 20
+_MOST_PODS = 10_000
 
 
 def check(settings: Settings, roles: Sequence[str]) -> Iterator[Finding]:
@@ -95,8 +96,8 @@ def _may(api: Api, verb: str, right: Right) -> bool:
 
 
 def _is_served(api: Api, resource: Resource) -> bool:
-    is_kueues = resource.api_version in workloads.VERSIONS
-    versions = workloads.VERSIONS if is_kueues else (resource.api_version,)
+    is_kueues = resource.api_version in kueue_names.VERSIONS
+    versions = kueue_names.VERSIONS if is_kueues else (resource.api_version,)
     plural = resource.plural.partition("/")[0]
     return any(_is_listed(api, Resource(version, plural)) for version in versions)
 
@@ -156,18 +157,8 @@ def _engines(api: Api, settings: Settings) -> Iterator[Finding]:
 
 def _pods(api: Api, watch: informer.Watch) -> tuple[list[objects.Resource], bool]:
     """And whether that is all of them."""
-    pods: list[objects.Resource] = []
-    path, query = watch.resource.path(watch.namespace), dict(watch.query)
-    query["limit"] = str(informer.PAGE_SIZE)
+    path = watch.resource.path(watch.namespace)
     headers = dataclasses.replace(watch, metadata_only=True).headers(listing=True)
-    for _ in range(_MOST_PAGES):
-        body = api.request("GET", path, query=query, headers=headers)
-        try:
-            page = objects.decode(body, objects.Page[objects.Resource])
-        except ValueError as error:
-            raise Unreachable(f"the list of {watch.name} is not readable; try again") from error
-        pods += page.items or []
-        if not page.metadata.next_page:
-            return pods, True
-        query["continue"] = page.metadata.next_page
-    return pods, False
+    listed = listing.items(api, path, objects.Resource, watch.query, headers)
+    pods = list(itertools.islice(listed, _MOST_PODS))
+    return pods, next(listed, None) is None

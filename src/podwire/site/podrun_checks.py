@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from podwire.consumers.admission import workload
 from podwire.consumers.admission.kueue import Kueue
 from podwire.consumers.launcher import rights as authors
+from podwire.kube import kueue_names
 from podwire.kube.api import Api, ApiError
 from podwire.schemas import podrun
 from podwire.settings.model import Settings
@@ -12,7 +12,7 @@ from podwire.site import rights
 from podwire.site.findings import Finding
 
 # The API groups whose absence is reported here.
-GROUPS = ("podwire.dev", workload.GROUP)
+GROUPS = ("podwire.dev", kueue_names.GROUP)
 
 _INSTALL = (
     "set consumers.launcher.enabled in the chart, or run `podwire crd | kubectl apply -f -` "

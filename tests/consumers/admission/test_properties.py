@@ -34,8 +34,11 @@ class World:
         self.pods, self.done = 0, 0
         self.performer = Performer(self, self, PodRuns(Settings(), self))
 
-    def request(self, method, path, *, body, headers=None):
-        self.status = s.merged(self.status, body.get("status", {}))
+    def request(self, method, path, *, body):
+        assert (method, path.rpartition("/")[2]) == ("POST", "events")
+
+    def merge_patch(self, path, patch):
+        self.status = s.merged(self.status, patch["status"])
 
     def resource(self):
         return Resource(s.V1BETA2, "workloads")

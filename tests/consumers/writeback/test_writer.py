@@ -23,7 +23,7 @@ class Server:
     def get(self, *_):
         return orjson.dumps(cyclone.workflow_run())
 
-    def request(self, method, path, **_):
+    def merge_patch(self, path, patch):
         if self.refusal:
             raise ApiError(self.refusal, {"message": "refused"})
         self.patched.append(path.partition("/workflowruns/")[2])

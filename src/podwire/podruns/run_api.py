@@ -31,9 +31,8 @@ class RunApi:
         except msgspec.ValidationError as error:
             shell = msgspec.json.decode(found, type=_Shell)
             empty = podrun.Spec(stages=[])
-            return podrun.PodRun(metadata=shell.metadata, spec=empty, status=shell.status), str(
-                error
-            )
+            run = podrun.PodRun(metadata=shell.metadata, spec=empty, status=shell.status)
+            return run, str(error)
 
     def write_status(self, run: podrun.PodRun, status: Status) -> None:
         if status != run.status:

@@ -2,8 +2,6 @@
 
 from podwire.schemas.podrun_status import Condition, Status
 
-MAX_MESSAGE = 4000
-
 
 def put(status: Status, kind: str, true: bool, reason: str, message: str, now: str) -> None:
     before = next((c for c in status.conditions if c.type == kind), None)
@@ -12,7 +10,7 @@ def put(status: Status, kind: str, true: bool, reason: str, message: str, now: s
         type=kind,
         status="True" if true else "False",
         reason=reason,
-        message=message[:MAX_MESSAGE],
+        message=message,
         last_transition_time=before.last_transition_time if before and unchanged else now,
     )
     kept = [after if condition is before else condition for condition in status.conditions]
