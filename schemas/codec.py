@@ -17,7 +17,8 @@ import msgspec
 import orjson
 
 from podwire.errors import BadInput
-from podwire.schemas import status, topics
+from podwire.schemas import formats, status, topics
+from podwire.schemas.formats import UnknownSchema as UnknownSchema
 
 STATE_FORMAT = 1
 HEADER_SIZE = 10
@@ -27,10 +28,6 @@ _MAGIC = b"\xc3\x01"
 
 class Garbage(Exception):
     """The bytes are no record."""
-
-
-class UnknownSchema(BadInput):
-    """The record was written by a newer podwire."""
 
 
 class Codec:
@@ -60,12 +57,17 @@ class Codec:
         reader = self._readers.get(data[: self._prefix_size])
         if reader is None:
             if self._json_type and data.startswith(b"{"):
-                return _from_json(data, self._json_type)
+                return _from_json(f"a record of {self._topic}", data, self._json_type)
             raise self._not_ours(data)
+        fields = None
         try:
             fields = fastavro.schemaless_reader(io.BytesIO(data[self._prefix_size :]), reader[1])
             return msgspec.convert(fields, reader[0])
         except Exception as error:  # fastavro raises whatever the bad bytes lead it to.
+            # A status may gain a value under the same schema. The log may not, or damage to one
+            # of its records would pause a partition for good.
+            if self._json_type:
+                formats.check_whole(f"a record of {self._topic}", fields, reader[0])
             raise Garbage(f"damaged Avro: {type(error).__name__}: {error}") from error
 
     def recognise(self, body: bytes) -> bytes | None:
@@ -91,9 +93,8 @@ class Codec:
             return Garbage("not in Avro single-object encoding")
         if any(prefix[:HEADER_SIZE] == data[:HEADER_SIZE] for prefix in self._readers):
             return Garbage("damaged Avro: no such branch of the union")
-        return UnknownSchema(
-            f"{self._topic} holds a record with the unknown schema {data[2:HEADER_SIZE].hex()}: "
-            "a newer podwire wrote it, so upgrade this one"
+        return formats.newer(
+            f"{self._topic} holds a record with the unknown schema {data[2:HEADER_SIZE].hex()}"
         )
 
 
@@ -124,16 +125,12 @@ def encode_state(entry: object) -> bytes:
 def decode_state(data: bytes, entry_type: Any) -> Any:
     try:
         entry: status.StateEntry = _state_codec().decode(data)
-        if entry.format > STATE_FORMAT:
-            raise UnknownSchema(
-                f"the stored state has format {entry.format}, and this podwire reads up to "
-                f"{STATE_FORMAT}: a newer podwire wrote it, so upgrade this one"
-            )
-        return msgspec.json.decode(entry.body, type=entry_type)
+        formats.check_version("the stored state", entry.format, STATE_FORMAT)
+        return formats.decode_whole("the stored state", entry.body, entry_type)
     except (Garbage, msgspec.DecodeError) as error:
         raise BadInput(
-            f"a state topic holds a record that podwire did not write ({error}): "
-            "start afresh under another --prefix"
+            f"a state topic holds a record that podwire did not write ({error})",
+            "start afresh under another --prefix",
         ) from error
 
 
@@ -149,13 +146,16 @@ def to_json(key: str, record: object) -> bytes:
 def log_record_from_json(kind: object, value: object) -> Any:
     for record in topics.POD_EVENTS.records:
         if record.__name__ == kind:
+            formats.check_whole("a pod-events record", value, record)
             return msgspec.convert(value, record)
+    if isinstance(kind, str) and kind.isidentifier():
+        raise formats.newer(f"a pod-events record is of the unknown kind {kind[:40]!r}")
     raise ValueError(f"{kind!r} is no kind of pod-events record")
 
 
-def _from_json(data: bytes, record: type) -> Any:
+def _from_json(what: str, data: bytes, record: type) -> Any:
     try:
-        return msgspec.json.decode(data, type=record)
+        return formats.decode_whole(what, data, record)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise Garbage(f"damaged JSON: {error}") from error
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from podwire.schemas import formats
 from podwire.schemas.podrun_status import Status
 from podwire.schemas.quantities import Quantity
 
@@ -24,6 +25,8 @@ NAME_ANNOTATION = "podwire.dev/podrun"
 # Only on a pod in another namespace, or another cluster, than its PodRun.
 NAMESPACE_ANNOTATION = "podwire.dev/podrun-namespace"
 CLUSTER_ANNOTATION = "podwire.dev/podrun-cluster"
+# On a PodRun that an earlier release must leave alone. Without it, the format is 1.
+FORMAT_ANNOTATION = "podwire.dev/format"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 MAX_STAGES = 64
@@ -41,8 +44,10 @@ _Indexes = Annotated[
 ]
 
 
-class _Part(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
-    pass
+class _Part(
+    msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True, forbid_unknown_fields=True
+):
+    """A field that was passed over would run something other than what its author wrote."""
 
 
 class Array(_Part, kw_only=True):
@@ -173,7 +178,7 @@ class Spec(_Part, kw_only=True):
     """Creates the pods as this identity, where the site allows impersonation."""
 
 
-class Metadata(_Part, kw_only=True):
+class Metadata(_Part, kw_only=True, forbid_unknown_fields=False):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -188,7 +193,15 @@ class Metadata(_Part, kw_only=True):
     owner_references: list[dict[str, Any]] = []
 
 
-class PodRun(_Part, kw_only=True):
-    metadata: Metadata
+class RunMetadata(Metadata, kw_only=True):
+    def __post_init__(self) -> None:
+        # Here, so that no reader gets as far as a spec or a status that it would misread.
+        version = self.annotations.get(FORMAT_ANNOTATION, "")[:9]
+        if version.isdecimal():
+            formats.check_version(f"the PodRun {self.name!r}", int(version), formats.PODRUN)
+
+
+class PodRun(_Part, kw_only=True, forbid_unknown_fields=False):
+    metadata: RunMetadata
     spec: Spec
     status: Status = msgspec.field(default_factory=Status)

@@ -27,8 +27,10 @@ SUCCEEDED = "Succeeded"
 FAILED = "Failed"
 
 
-class _Part(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
-    pass
+class _Part(
+    msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True, forbid_unknown_fields=True
+):
+    """The status is written back whole, so a field that was passed over would be lost."""
 
 
 class Condition(_Part, kw_only=True):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from podwire.schemas import codec
+from podwire.schemas import codec, formats
 
 T = TypeVar("T")
 
@@ -42,10 +42,7 @@ class Store:
         for key, value in (stored or {}).items():
             name, _, entry_id = key.decode(errors="replace").partition("/")
             if (table := self._tables.get(name)) is None:
-                raise codec.UnknownSchema(
-                    f"the stored state has entries of the unknown kind {name!r}: "
-                    "a newer podwire wrote it, so upgrade this one"
-                )
+                raise formats.newer(f"the stored state has entries of the unknown kind {name!r}")
             table[entry_id] = codec.decode_state(value, table.entry_type)
 
     def take_changes(self) -> Iterator[tuple[bytes, bytes | None]]:

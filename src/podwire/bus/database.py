@@ -10,12 +10,14 @@ from typing import Any
 
 from podwire.bus.base import Interrupted
 from podwire.errors import BadInput, Unreachable
+from podwire.schemas import formats
 
-_FORMAT = 1
+FORMAT = 1
+
 _APPLICATION_ID = 0x706F6477
 _WAL_BYTES = 8 << 20
 _PASSING = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
-_TABLES = (
+TABLES = (
     "topics (name TEXT PRIMARY KEY, trimmed_to INTEGER NOT NULL DEFAULT 0)",
     "records (offset INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, time INTEGER, key, value)",
     "state (topic TEXT, key BLOB, value BLOB, PRIMARY KEY (topic, key))",
@@ -46,8 +48,7 @@ class Database:
             self._lay_out()
         if self.run("PRAGMA application_id") != [(_APPLICATION_ID,)]:
             raise BadInput(f"{path} is not podwire's database: choose another --data-dir")
-        if self.run("PRAGMA user_version")[0][0] > _FORMAT:
-            raise BadInput(f"{path} was written by a newer podwire: upgrade this one")
+        formats.check_version(str(path), self.run("PRAGMA user_version")[0][0], FORMAT)
 
     def name(self, unprefixed: str) -> str:
         return self._prefix + unprefixed
@@ -73,11 +74,11 @@ class Database:
                 break
             time.sleep(0.05)
         with self.transaction():
-            for table in _TABLES:
+            for table in TABLES:
                 self.run(f"CREATE TABLE IF NOT EXISTS {table}")
             self.run("CREATE INDEX IF NOT EXISTS records_by_topic ON records (topic, offset)")
             self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
-            self.run(f"PRAGMA user_version = {_FORMAT}")
+            self.run(f"PRAGMA user_version = {FORMAT}")
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:

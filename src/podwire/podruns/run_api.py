@@ -13,7 +13,7 @@ _JSON_PATCH = {"Content-Type": "application/json-patch+json"}
 
 
 class _Shell(msgspec.Struct):
-    metadata: podrun.Metadata
+    metadata: podrun.RunMetadata
     status: Status = msgspec.field(default_factory=Status)
 
 

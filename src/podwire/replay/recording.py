@@ -14,7 +14,7 @@ from podwire.errors import BadInput
 from podwire.kube import objects
 from podwire.replay import documents
 from podwire.replay.json_values import Damage
-from podwire.schemas import codec, topics
+from podwire.schemas import codec, formats, topics
 from podwire.watcher.translator import Keyed
 
 logger = logging.getLogger(__name__)
@@ -50,6 +50,7 @@ class _PodEvent(msgspec.Struct, rename="camel", gc=False):
     type: str
     object: _KindedPod
     received_at: str = ""
+    format: int = 1
 
 
 class _NotARecording(Exception):
@@ -82,13 +83,18 @@ def read(path: str, on_progress: Callable[[int], object] = int) -> Iterator[Seen
 
 
 def items(chunks: Iterator[bytes], name: str) -> Iterator[Seen | Keyed]:
-    """Damage is passed over and raised at the end, so that it loses no other event."""
+    """Damage is passed over and raised at the end, so that it loses no other event.
+
+    A newer podwire's value stops the reading at once, since what follows may depend on it.
+    """
     first, damaged, read_any = "", 0, False
     for line, value in documents.read(files.utf8_chunks(chunks, name), name, _parse):
         try:
             for item in _items(value):
                 read_any = True
                 yield item
+        except formats.UnknownSchema as error:
+            raise formats.UnknownSchema(f"{name}, line {line}: {error}") from error
         except (_NotARecording, ValueError, msgspec.ValidationError) as error:
             first, damaged = first or f"{name}, line {line}: {error}", damaged + 1
             if damaged >= _FOREIGN_AFTER and not read_any:
@@ -111,6 +117,8 @@ def _parse(data: bytes) -> Any:
 
 def _items(value: Any) -> Iterator[Seen | Keyed]:
     match value:
+        case _PodEvent(format=version) | {"format": int(version)} if version > formats.RECORDING:
+            formats.check_version("the recording", version, formats.RECORDING)
         case _PodEvent():
             yield from _event(value.type, value.received_at, "v1", "Pod", value.object)
         case Damage():

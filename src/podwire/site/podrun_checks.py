@@ -19,7 +19,7 @@ _INSTALL = (
     "with the launcher's settings"
 )
 _RUN_YET_TO_COME = podrun.PodRun(
-    metadata=podrun.Metadata(name="trial", creation_timestamp="9999-12-31T00:00:00Z"),
+    metadata=podrun.RunMetadata(name="trial", creation_timestamp="9999-12-31T00:00:00Z"),
     spec=podrun.Spec(stages=[]),
 )
 

@@ -1,0 +1,67 @@
+"""The versions of what podwire stores, and how a newer podwire's data is recognised."""
+
+import functools
+from typing import Any
+
+import msgspec
+from msgspec import inspect as types
+
+from podwire.errors import BadInput
+
+RECORDING = 1
+PODRUN = 1
+
+
+class UnknownSchema(BadInput):
+    """A newer podwire wrote it."""
+
+
+def newer(finding: str) -> UnknownSchema:
+    return UnknownSchema(f"{finding}: a newer podwire wrote it, so upgrade this one")
+
+
+def check_version(what: str, found: int, known: int) -> None:
+    if found > known:
+        raise newer(f"{what} has format {found}, and this podwire reads up to {known}")
+
+
+def check_whole(what: str, plain: Any, kind: Any) -> None:
+    """Refuses JSON of which `kind` would drop a field, or does not know a value."""
+    if finding := _unknown(plain, _type_info(kind)):
+        raise newer(f"{what} has {finding}")
+
+
+def decode_whole(what: str, data: bytes, kind: Any) -> Any:
+    """What this release wrote encodes back to the same bytes, so only the rest is searched."""
+    try:
+        value = msgspec.json.decode(data, type=kind)
+    except msgspec.ValidationError:
+        check_whole(what, msgspec.json.decode(data), kind)
+        raise
+    if _encode(value) != data:
+        check_whole(what, msgspec.json.decode(data), kind)
+    return value
+
+
+def _unknown(plain: Any, info: types.Type) -> str:
+    parts: list[tuple[Any, types.Type]] = []
+    match info, plain:
+        case types.StructType(), dict():
+            fields = {field.encode_name: field.type for field in info.fields}
+            if extra := plain.keys() - fields.keys():
+                return f"the unknown field {str(min(extra, key=str))[:40]!r}"
+            parts = [(value, fields[name]) for name, value in plain.items()]
+        case types.LiteralType(), str() if plain not in info.values:
+            return f"the unknown value {plain[:40]!r}"
+        case types.UnionType(), _:
+            parts = [(plain, option) for option in info.types]
+        case types.DictType(), dict():
+            parts = [(key, info.key_type) for key in plain]
+            parts += [(value, info.value_type) for value in plain.values()]
+        case types.CollectionType(), list():
+            parts = [(item, info.item_type) for item in plain]
+    return next(filter(None, (_unknown(*part) for part in parts)), "")
+
+
+_encode = msgspec.json.Encoder().encode
+_type_info = functools.cache(types.type_info)
