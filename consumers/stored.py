@@ -47,8 +47,8 @@ class Keeper:
         try:
             step = Step(self._settings, [self._consumer.view], entries)
         except BadInput as error:
-            cause = str(error).removesuffix(": start afresh under another --prefix")
-            raise BadInput(f"{cause}; `podwire rebuild {self._name}` replaces it") from error
+            way_out = f"`podwire rebuild {self._name}` replaces it"
+            raise BadInput(f"{error.finding}; {way_out}") from error
         position = step.state.positions.get(POSITION)
         if position is None:
             if has_read:

@@ -6,6 +6,11 @@ class PodwireError(Exception):
 
     exit_code = 2
 
+    def __init__(self, finding: str, advice: str = "") -> None:
+        """Give `advice` apart where a caller may know a better way out."""
+        super().__init__(f"{finding}: {advice}" if advice else finding)
+        self.finding = finding
+
 
 class BadInput(PodwireError):
     """A flag, setting or file is wrong."""

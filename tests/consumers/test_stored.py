@@ -34,6 +34,15 @@ def test_a_log_that_grows_during_a_restore_is_not_taken_for_another():
     assert places(GrowingLog(lead=0)) == [20, 30]
 
 
+def test_a_damaged_state_is_to_be_rebuilt_and_not_given_up():
+    log = GrowingLog(lead=0)
+    log.load = lambda *_: {b"run/any": b"junk"}
+    with pytest.raises(
+        BadInput, match=r"did not write \(.*\); `podwire rebuild status` replaces it$"
+    ):
+        places(log)
+
+
 def test_a_place_past_the_end_of_the_log_is_refused():
     with pytest.raises(BadInput, match="ends before"):
         places(GrowingLog(lead=1))
