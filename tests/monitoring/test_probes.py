@@ -9,12 +9,12 @@ import pytest
 from podwire.bus import base
 from podwire.bus.embedded import EmbeddedBus
 from podwire.cli import main
-from podwire.consumers import loop, registry
 from podwire.consumers.step import Step
 from podwire.monitoring import health, server
 from podwire.schemas import log, topics
 from podwire.settings.monitoring import MonitoringSettings
 from tests import waiting
+from tests.consumers.running import consuming
 from tests.monitoring.probes import Probes
 
 
@@ -29,19 +29,6 @@ def probes():
 def impatient(monkeypatch):
     monkeypatch.setattr(health, "STUCK_SECONDS", 0)
     monkeypatch.setattr(health, "PATIENCE_SECONDS", 0)
-
-
-@contextlib.contextmanager
-def consuming(site):
-    stop = threading.Event()
-    arguments = [registry.CONSUMERS["status"], site.settings, site.bus, None, stop]
-    thread = threading.Thread(target=loop.run, args=arguments, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join(60)
 
 
 class Gate:

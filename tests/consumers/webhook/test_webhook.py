@@ -11,7 +11,6 @@ import msgspec
 import pytest
 
 from podwire.bus import base
-from podwire.consumers import loop, registry
 from podwire.consumers.step import Step
 from podwire.consumers.tracking.state import State
 from podwire.consumers.webhook import events, outbox, sender
@@ -20,10 +19,10 @@ from podwire.errors import BadInput
 from podwire.schemas import log, status, topics
 from podwire.settings import checking, loading
 from tests.builders import exited, pod
+from tests.consumers.running import NEVER, consuming
 from tests.consumers.webhook.receiver import Receiver
 from tests.story import Story
 
-NEVER = threading.Event()
 SECRET = bytes(range(32))
 LIFE = ["Running", "Succeeded"]
 
@@ -58,18 +57,8 @@ def hook(receiver, name="ci", **more):
     return {"name": name, "url": receiver.url, **more}
 
 
-@contextlib.contextmanager
 def delivering(site, *hooks):
-    site.configure(webhooks=list(hooks))
-    stop = threading.Event()
-    arguments = (registry.CONSUMERS["webhook"], site.settings, site.bus, None, stop)
-    thread = threading.Thread(target=loop.run, args=arguments, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join(60)
+    return consuming(site.configure(webhooks=list(hooks)), "webhook")
 
 
 def pending(site):
