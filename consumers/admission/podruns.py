@@ -15,7 +15,7 @@ from podwire.consumers.admission.job import (
 )
 from podwire.kube import kueue_names, resources
 from podwire.kube.api import Api
-from podwire.podruns import arrays, checks, conditions, pods
+from podwire.podruns import arrays, conditions, pods, prepared
 from podwire.podruns.run_api import RunApi
 from podwire.schemas import podrun, podrun_status
 from podwire.schemas.podrun import PodRun, Stage
@@ -61,11 +61,14 @@ def as_job(run: PodRun, settings: Settings) -> Job:
     about, status = run.metadata, run.status
     # Its pods use the quota until they stop, even if its queue name is taken away.
     managed = bool(status.admission) or settings.admission.manages(about.labels, about.annotations)
+    ready = prepared.of(run, settings)
     # The launcher fails a run that has problems, without admission.
-    stages = run.spec.stages if managed and not checks.problems(run, settings) else []
+    stages = run.spec.stages if managed and not ready.problems else []
     known = {stage.name: stage for stage in status.stages}
     progress = [(stage, known.get(stage.name, StageStatus(name=stage.name))) for stage in stages]
-    pod_sets = tuple(_pod_set(run, stage, state, settings) for stage, state in progress)
+    pod_sets = tuple(
+        _pod_set(ready.builders[stage.name], stage, state) for stage, state in progress
+    )
     reported = next((each for each in status.conditions if each.type == ADMITTED), None)
     return Job(
         owner=Owner(podrun.API_VERSION, podrun.KIND, about.namespace, about.name, about.uid),
@@ -95,8 +98,7 @@ def _done(state: StageStatus) -> int:
     return len(arrays.parse_ranges(state.succeeded) | arrays.parse_ranges(state.failed))
 
 
-def _pod_set(run: PodRun, stage: Stage, state: StageStatus, settings: Settings) -> PodSet:
-    builder = pods.Builder(run, stage, settings)
+def _pod_set(builder: pods.Builder, stage: Stage, state: StageStatus) -> PodSet:
     # Quota cannot grow after admission, so it must cover the last retry after OOM kills.
     memory = ""
     for _ in range(stage.max_attempts - 1):

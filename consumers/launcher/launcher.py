@@ -21,7 +21,7 @@ from podwire.consumers.launcher.removal import Removal
 from podwire.consumers.launcher.view import Judged
 from podwire.consumers.tracking.state import Action
 from podwire.kube.api import Api, ApiError
-from podwire.podruns import checks, pods
+from podwire.podruns import pods, prepared
 from podwire.podruns.run_api import RunApi
 from podwire.schemas import podrun
 from podwire.schemas.podrun_status import ACCEPTED, FINISHED
@@ -107,7 +107,7 @@ class Launcher:
         return max(min(due), 0), awaited
 
     def _rejection(self, run: podrun.PodRun, unreadable: str) -> Ending | None:
-        problems = [unreadable] if unreadable else checks.problems(run, self._settings)
+        problems = [unreadable] if unreadable else prepared.of(run, self._settings).problems
         if problems:
             return Ending("Failed", "Invalid", "; ".join(problems))
         if not run.status.condition(ACCEPTED):

@@ -17,7 +17,7 @@ from podwire.consumers.launcher.live_pods import LivePod
 from podwire.consumers.launcher.progress import Progress
 from podwire.consumers.launcher.survey import Launch, Survey
 from podwire.consumers.launcher.view import Judged
-from podwire.podruns import arrays, conditions, pods
+from podwire.podruns import arrays, conditions, pods, prepared
 from podwire.schemas import podrun
 from podwire.schemas.podrun_status import (
     ACCEPTED,
@@ -127,10 +127,11 @@ class Plan:
     def _progress(self) -> list[Progress]:
         run, status = self._run, self._status
         stored = {stage.name: stage for stage in status.stages}
+        builders = prepared.of(run, self._settings).builders
         stages = [
             Progress(
                 stage,
-                pods.Builder(run, stage, self._settings),
+                builders[stage.name],
                 stored.get(stage.name) or StageStatus(name=stage.name),
             )
             for stage in run.spec.stages

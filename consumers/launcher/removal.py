@@ -10,7 +10,7 @@ from podwire.consumers.launcher.live_pods import LivePod
 from podwire.consumers.launcher.pod_api import PodApi
 from podwire.consumers.launcher.survey import Release
 from podwire.errors import Unreachable
-from podwire.podruns import pods
+from podwire.podruns import pods, prepared
 from podwire.schemas import podrun
 from podwire.schemas.podrun_status import ACCEPTED, ENDING
 from podwire.settings.model import Settings
@@ -40,11 +40,9 @@ class Removal:
         return len(self._api.each(self._delete, running))
 
     def release(self, releases: Sequence[Release]) -> None:
-        builders = {
-            stage.name: pods.Builder(self._run, stage, self._settings)
-            for stage in self._stages_with_companions()
-            if releases and not self._run.status.condition(ENDING)
-        }
+        # A run that ends is swept whole, and may be one whose pods cannot be built.
+        goes_on = releases and not self._run.status.condition(ENDING)
+        builders = prepared.of(self._run, self._settings).builders if goes_on else {}
         self._api.each(lambda release: self._release(release, builders), releases)
 
     def sweep(self, reason: str) -> None:
@@ -52,7 +50,7 @@ class Removal:
         run = self._run
         if not run.status.condition(ACCEPTED):
             return
-        stages = self._stages_with_companions()
+        stages = [stage for stage in run.spec.stages if stage.services or stage.ingresses]
         kinds = ["Ingress"] if any(stage.ingresses for stage in stages) else []
         kinds += ["Service"] if stages else []
         kept = reason in endings.KEEPS_PODS or (reason == "Cancelled" and run.spec.abort)
@@ -60,9 +58,6 @@ class Removal:
             kinds.append("Pod")
         for kind in kinds:
             self._api.delete_all(kind, self._namespace, run.metadata.uid)
-
-    def _stages_with_companions(self) -> list[podrun.Stage]:
-        return [stage for stage in self._run.spec.stages if stage.services or stage.ingresses]
 
     def _abort(self, pod: LivePod, abort: podrun.Abort) -> None:
         try:
@@ -76,7 +71,7 @@ class Removal:
     def _release(self, release: Release, builders: dict[str, pods.Builder]) -> None:
         pod = release.pod
         stage, index, attempt = pod.slot
-        if (builder := builders.get(stage)) and attempt:
+        if (builder := builders.get(stage)) and builder.has_companions and attempt:
             self._delete_companions(builder.companions(builder.pod(index, attempt), ""), pod)
         if (release.frees_its_name or self._deletes_pods) and not pod.deleting:
             self._delete(pod)
