@@ -101,7 +101,7 @@ rbac:
   impersonate: {users: [], groups: []}
   userRoles: true  # Adds PodRuns to the built-in roles view, edit and admin.
   # Kueue's own account, to let it read PodRuns. It is usually kueue-controller-manager.
-  kueue: {namespace: kueue-system, serviceAccount: ""}
+  kueue: {namespace: kueue-system, serviceAccountName: ""}
 serviceAccount:
   create: true
   name: ""  # Set it for a role, not here: roles that share an account share their rights.

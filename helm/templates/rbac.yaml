@@ -4,10 +4,10 @@
 {{- end }}
 
 {{- with .Values.rbac.kueue }}
-{{- if and $.Values.consumers.admission.enabled .serviceAccount }}
+{{- if and $.Values.consumers.admission.enabled .serviceAccountName }}
   {{- $rule := dict "apiGroups" (list "podwire.dev") "resources" (list "podruns") "verbs" (list "get" "list" "watch") }}
   {{- $rights := dict "in" (list "*") "rules" (list $rule) | list | toYaml }}
-  {{- include "podwire.grant" (dict "root" $ "name" "kueue" "account" .serviceAccount "home" .namespace "rights" $rights) }}
+  {{- include "podwire.grant" (dict "root" $ "name" "kueue" "account" .serviceAccountName "home" .namespace "rights" $rights) }}
 {{- end }}
 {{- end }}
 

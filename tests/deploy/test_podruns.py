@@ -117,7 +117,9 @@ def test_editors_may_write_podruns_only_under_the_policy(trusted, expected):
 
 def test_kueue_may_read_podruns_if_its_account_is_named():
     assert "home:podwire-kueue" not in launching().named("ClusterRoleBinding")
-    bindings = launching(rbac={"kueue": {"serviceAccount": "kueue"}}).named("ClusterRoleBinding")
+    bindings = launching(rbac={"kueue": {"serviceAccountName": "kueue"}}).named(
+        "ClusterRoleBinding"
+    )
     (subject,) = bindings["home:podwire-kueue"]["subjects"]
     assert (subject["namespace"], subject["name"]) == ("kueue-system", "kueue")
 
