@@ -1,8 +1,7 @@
 """Derives the tables of docs/failures.md from the rules."""
 
-import re
-
 from podwire import rules, times
+from scripts import markdown
 
 PAGE = "docs/failures.md"
 
@@ -16,12 +15,7 @@ _HEADINGS = {
 
 
 def fill(page: str) -> str:
-    """Replaces what stands between each pair of markers."""
-    for name, text in (("rules", _rules()), ("codes", _codes())):
-        start, end = f"<!-- generated: {name} -->", f"<!-- end: {name} -->"
-        before, _, after = re.split(f"{start}|{end}", page)
-        page = f"{before}{start}\n{text}\n{end}{after}"
-    return page
+    return markdown.fill(page, {"rules": _rules(), "codes": _codes()})
 
 
 def _rules() -> str:
@@ -31,7 +25,7 @@ def _rules() -> str:
         header = ["Rule", "How it shows", "Code", "Retryable", "Blame", "Stuck after"]
         if not any(row[-1] for row in rows):
             header, rows = header[:-1], [row[:-1] for row in rows]
-        sections.append(f"### {heading}\n\n{_table(header, rows)}")
+        sections.append(f"### {heading}\n\n{markdown.table(header, rows)}")
     return "\n\n".join(sections)
 
 
@@ -46,9 +40,4 @@ def _codes() -> str:
         [f"`{code}`", ", ".join(f"`{rule.name}`" for rule in rules.TABLE if rule.code == code)]
         for code in rules.CODES
     ]
-    return _table(["Code", "Rules"], rows)
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown.table(["Code", "Rules"], rows)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scripts import asyncapi, avro_schemas, chart_files, crd, failure_table, kubernetes_fields
+from scripts.surface import page as interface
 
 ROOT = Path(__file__).parent.parent
 
@@ -14,8 +15,8 @@ def files() -> Iterator[tuple[str, str]]:
     yield from crd.files()
     yield from chart_files.files()
     yield from kubernetes_fields.files()
-    page = (ROOT / failure_table.PAGE).read_text(encoding="utf-8")
-    yield failure_table.PAGE, failure_table.fill(page)
+    for page in (failure_table, interface):
+        yield page.PAGE, page.fill((ROOT / page.PAGE).read_text(encoding="utf-8"))
 
 
 if __name__ == "__main__":

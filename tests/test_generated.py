@@ -14,6 +14,7 @@ def test_a_generated_file_is_up_to_date(name):
 
 def test_no_schema_is_left_without_a_source():
     shipped = {f"schemas/avro/{path.name}" for path in generate.ROOT.glob("schemas/avro/*.avsc")}
+    shipped = {name for name in shipped if name.count(".") == 1}  # NAME.N.avsc is a past one.
     assert shipped == {name for name in FILES if name.endswith(".avsc")}
 
 

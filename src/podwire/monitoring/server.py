@@ -18,6 +18,8 @@ from podwire.settings.monitoring import MonitoringSettings
 logger = logging.getLogger(__name__)
 
 _PROBES = {"/healthz": health.why_stuck, "/readyz": health.why_not_ready}
+_METRICS = "/metrics"
+ROUTES = (_METRICS, *_PROBES)
 
 
 @contextlib.contextmanager
@@ -64,7 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
-        if path == "/metrics":
+        if path == _METRICS:
             body = prometheus.generate_latest(metrics.REGISTRY)
             self._answer(HTTPStatus.OK, body, "text/plain; version=0.0.4")
         elif path in _PROBES:

@@ -1,0 +1,1 @@
+"""Samples of all that a release stores. `scripts/freeze.py` writes them."""

@@ -1,0 +1,52 @@
+"""The layouts that only podwire reads. They may change, but only with their version."""
+
+import json
+from typing import Any
+
+from podwire.bus import database
+from podwire.consumers.cleanup.planner import Plan
+from podwire.consumers.launcher.view import Judged
+from podwire.consumers.tracking.state import State
+from podwire.consumers.writeback.planner import Update
+from podwire.schemas import codec, formats, topics
+from podwire.tables import Store, Table
+from podwire.watcher.known import Known
+from scripts.surface import facts
+
+_ACTION_SUBJECTS = (Plan, Judged, Update)
+
+
+def tables_of(store: Store) -> dict[str, Table[Any]]:
+    return {table.name: table for table in vars(store).values() if isinstance(table, Table)}
+
+
+def current() -> dict[str, dict[str, Any]]:
+    kinds = {kind.__name__: kind for kind in _ACTION_SUBJECTS}
+    for role, store in (("consumer", State()), ("watcher", Known())):
+        kinds |= {f"{role} {name}": table.entry_type for name, table in tables_of(store).items()}
+    log = _layout({kind.__name__: kind for kind in topics.POD_EVENTS.records})
+    fingerprint = codec.header_of(json.loads(codec.schema_text(topics.POD_EVENTS))).hex()
+    found = {
+        # An attempt's entry holds its latest record of the log.
+        "codec.STATE_FORMAT": (codec.STATE_FORMAT, _layout(kinds) | log),
+        "formats.RECORDING": (formats.RECORDING, log),
+        "database.FORMAT": (database.FORMAT, dict.fromkeys(database.TABLES, "")),
+        "the schema of pod-events": (fingerprint, log),
+    }
+    return facts.plain({name: {"version": v, "layout": laid} for name, (v, laid) in found.items()})
+
+
+def unversioned(released: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """The changes that an earlier release could not tell from its own data."""
+    found = []
+    for name, old in released.items():
+        before, after = old["layout"], now[name]["layout"]
+        changed = sorted(key for key in before | after if before.get(key) != after.get(key))
+        if changed and old["version"] == now[name]["version"]:
+            found.append(f"change {name}, since these changed: {', '.join(changed)}")
+    return found
+
+
+def _layout(kinds: dict[str, Any]) -> dict[str, Any]:
+    described = (facts.of_type(name, kind, is_input=True) for name, kind in kinds.items())
+    return {name: about for entries in described for name, about in entries}

@@ -1,0 +1,67 @@
+"""Runs the roles over a bus, with no cluster and no webhook endpoint."""
+
+import contextlib
+import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from podwire import queries
+from podwire.bus.base import Bus
+from podwire.consumers import loop, registry
+from podwire.replay import recording
+from podwire.schemas import log
+from podwire.settings import loading
+from podwire.settings.model import Settings
+from podwire.watcher import workloads
+from podwire.watcher.publisher import Publisher
+from podwire.watcher.translator import Keyed, Translator
+
+WATCHER = "default/all"
+CLUSTER_UID = "cluster-uid"
+
+
+class _Idle(registry.Consumer):
+    def runner(self, *unused: object) -> None:
+        return None
+
+
+def settings_in(samples: Path, data_dir: Path) -> Settings:
+    given = {("bus", "data_dir"): ("--data-dir", str(data_dir))}
+    return loading.load(str(samples / "settings.json"), flags=given)
+
+
+def watcher(bus: Bus) -> contextlib.closing[Publisher]:
+    return contextlib.closing(Publisher(bus, WATCHER, threading.Event()))
+
+
+def watch(
+    publisher: Publisher, settings: Settings, events: Iterable[recording.Seen]
+) -> list[Keyed]:
+    """Publishes what the events change, with a tick after each."""
+    translator = Translator(settings, publisher.known, WATCHER, "ignored")
+    kinds = {kind.kind: kind for kind in workloads.watched_kinds(translator.claims)}
+    records: list[Keyed] = []
+    for seen in events:
+        translator.now = seen.received_at
+        if seen.kind == "Pod":
+            records += translator.pod(seen.object)
+        elif seen.kind == "Event":
+            records += translator.event(seen.object)
+        else:
+            records += translator.owner(kinds[seen.kind], seen.object, deleted=False)
+        records.append((WATCHER, log.Tick(seen.received_at, WATCHER, CLUSTER_UID)))
+    publisher.publish(records)
+    return records
+
+
+def consume(bus: Bus, settings: Settings) -> None:
+    """Every consumer reads to the end of the log. Their actions stay pending."""
+    for consumer in registry.CONSUMERS.values():
+        idle, stop = _Idle(*consumer), threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(loop.run, idle, settings, bus, None, stop)
+            running.add_done_callback(lambda _, stop=stop: stop.set())
+            queries.wait_until_consumed(bus, [consumer.group(settings)], stop)
+            stop.set()
+            running.result()

@@ -1,0 +1,103 @@
+"""Has the roles store the story, and gives the files that keep what they stored."""
+
+import contextlib
+import gzip
+import json
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from podwire import bus as buses
+from podwire.bus import base
+from podwire.bus.framing import Framing
+from podwire.replay import recording
+from podwire.schemas import codec, log, podrun, topics
+from podwire.settings.model import BusSettings, Settings
+from podwire.watcher.known import Checkpoint, UnreadOwner
+from podwire.watcher.publisher import Publisher
+from podwire.watcher.witness import Witness
+from scripts.samples import roles, story
+
+
+class _Registry:
+    def id_of(self, subject: str, schema: str) -> int:
+        return 7
+
+    def schema_of(self, schema_id: int) -> None:
+        return None
+
+
+_FRAMINGS = {
+    "avro": Framing(BusSettings(), None),
+    "registry": Framing(BusSettings(), _Registry()),
+    "json": Framing(BusSettings(encoding="json"), None),
+}
+
+
+def write(target: Path) -> None:
+    (target / "settings.json").write_bytes(_lines([story.SETTINGS]))
+    (target / "cluster.jsonl").write_bytes(_lines(story.first_part()))
+    (target / "cluster-later.jsonl").write_bytes(_lines(story.second_part()))
+    (target / "endings.json").write_bytes(_lines([story.ENDINGS]))
+    (target / "podrun.json").write_bytes(_lines([_podrun()]))
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = roles.settings_in(target, Path(scratch))
+        bus = buses.connect(settings.bus)
+        with roles.watcher(bus) as publisher:
+            logged = _watch(publisher, settings, target / "cluster.jsonl")
+        with contextlib.closing(bus.writer("stranger", threading.Event())) as writer:
+            writer.commit([base.Outgoing(topics.POD_EVENTS, b"stray", b"no record")])
+        roles.consume(bus, settings)
+        (target / "log.jsonl").write_bytes(b"".join(codec.to_json(*keyed) for keyed in logged))
+        (target / "records.jsonl").write_bytes(_lines(list(_records(bus))))
+        with contextlib.closing(sqlite3.connect(f"{scratch}/bus.db")) as database:
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        packed = gzip.compress(Path(scratch, "bus.db").read_bytes(), mtime=0)
+        (target / "bus.db.gz").write_bytes(packed)
+
+
+def _watch(publisher: Publisher, settings: Settings, events: Path) -> list[Any]:
+    logged = roles.watch(publisher, settings, recording.read(str(events)))
+    now, known = logged[-1][1].time, publisher.known
+    # Only a live cluster leads to these.
+    known.checkpoints.put("pods", Checkpoint("812", now, "scope", roles.CLUSTER_UID))
+    known.witnesses.put("pods", Witness("batch", "oom-work", "uid-oom-work", "812"))
+    known.logged_from.put("pods", [0])
+    known.unread.put("batch/Job/slow", UnreadOwner("default/batch/job/slow", "job", "uid-slow"))
+    gap = (roles.WATCHER, log.Gap(now, roles.WATCHER, now - 1000, "pods", "expired"))
+    publisher.publish([gap])
+    return [*logged, gap]
+
+
+def _records(bus: base.Bus) -> Iterator[dict[str, Any]]:
+    """The fullest record of each kind, in every framing that its topic can have."""
+    for topic in topics.PUBLIC.values():
+        fullest = {}
+        messages = [message for batch in base.to_end(bus.reader(topic)) for message in batch]
+        for message in sorted(messages, key=lambda message: len(message.value)):
+            with contextlib.suppress(codec.Garbage):
+                record = codec.of(topic).decode(message.value)
+                fullest[type(record).__name__] = (message.key.decode(), record)
+        for kind, (key, record) in sorted(fullest.items()):
+            outgoing = base.outgoing(key, record)
+            framed = {
+                name: framing.to_wire(outgoing).value.hex()
+                for name, framing in _FRAMINGS.items()
+                if name != "json" or topic in topics.STATUS
+            }
+            yield {"topic": topic.name, "kind": kind, "key": key, "value": record, "hex": framed}
+
+
+def _podrun() -> dict[str, Any]:
+    world = story.launched()
+    run = {"apiVersion": podrun.API_VERSION, "kind": podrun.KIND, **msgspec.to_builtins(world.run)}
+    return {"podrun": run, "pods": world.pods, "now": world.now}
+
+
+def _lines(values: list[Any]) -> bytes:
+    return b"".join(msgspec.json.encode(value) + b"\n" for value in values)

@@ -1,0 +1,165 @@
+"""Each section of the surface, from the code that implements it."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import yaml
+from prometheus_client.metrics import MetricWrapperBase
+
+from podwire import errors, queries, rules
+from podwire.bus import base
+from podwire.cli.main import podwire
+from podwire.consumers.registry import CONSUMERS
+from podwire.monitoring import metrics, server
+from podwire.replay.explanation import Explanation
+from podwire.schemas import cloudevents, log, podrun, topics
+from podwire.settings import loading
+from podwire.settings.model import Settings
+from podwire.web import api, app, shapes
+from podwire.web.feeds import RecordingFeed
+from scripts import crd
+from scripts.surface import facts, python
+from scripts.surface.facts import Entry, Surface
+
+ROOT = Path(__file__).parents[2]
+
+# What podwire's roles tell each other. Running pods carry them, so they are guarded as stored data.
+PRIVATE_KEYS = frozenset(
+    f"podwire.dev/{name}"
+    for name in ("children", "format", "held", "ingresses", "job", "pod-sets", "services")
+)
+
+
+def current() -> Surface:
+    sections = {
+        "commands": commands(podwire),
+        "exit codes": _exit_codes(),
+        "variables": _variables(),
+        "pod variables": _found(r'"(PODWIRE_[A-Z_]+|BATCH_JOB_\w+)"', "src/podwire/podruns/*.py"),
+        "settings": facts.of_type("", Settings, is_input=True),
+        "chart values": _chart_values(),
+        "python": python.entries(),
+        "routes": _routes(),
+        "explain": facts.of_type("", Explanation, is_input=False),
+        "topics": _topics(),
+        "records": _records(),
+        "headers": ((name, {}) for name, _ in base.outgoing("", log.Tick()).headers or ()),
+        "consumers": ((name, {}) for name in CONSUMERS),
+        "profiles": ((p.name, {"engine": p.engine or p.name}) for p in loading.load().engines),
+        "failure codes": ((code, {}) for code in rules.CODES),
+        "rules": ((rule.name, {"code": rule.code}) for rule in rules.TABLE),
+        "crd": of_crd(crd.definition()),
+        "podrun defaults": facts.of_type("spec", podrun.Spec, is_input=True),
+        "labels": _labels(),
+        "metrics": _metrics(),
+    }
+    return facts.plain({name: dict(entries) for name, entries in sections.items()})
+
+
+def commands(group: click.Group) -> Iterator[Entry]:
+    for name, command in group.commands.items():
+        yield name, {}
+        arguments = [each for each in command.params if isinstance(each, click.Argument)]
+        for parameter in command.params:
+            about = _parameter(parameter) | ({"required_by": name} if parameter.required else {})
+            if parameter in arguments:
+                yield f"{name} argument {arguments.index(parameter) + 1}", about
+            else:
+                yield from ((f"{name} {flag}", about) for flag in parameter.opts)
+
+
+def of_crd(definition: dict[str, Any]) -> Iterator[Entry]:
+    spec = definition["spec"]
+    yield definition["metadata"]["name"], {"scope": spec["scope"], **spec["names"]}
+    for version in spec["versions"]:
+        name, schema = version["name"], version["schema"]["openAPIV3Schema"]
+        yield f"version {name}", {"served": version["served"], "has": [*version["subresources"]]}
+        yield from facts.of_schema(name, schema, schema)
+
+
+def web_operations() -> list[api.Operation]:
+    return api.operations(_feed(), threading.Event())
+
+
+def _parameter(parameter: click.Parameter) -> facts.Facts:
+    kind, default = parameter.type, parameter.to_info_dict()["default"]
+    about = {"type": kind.name, "many": parameter.multiple or parameter.nargs < 0}
+    about |= {"default": None if callable(default) else default}
+    about |= {"minimum": getattr(kind, "min", None), "maximum": getattr(kind, "max", None)}
+    about |= {"choices": getattr(kind, "choices", None)}
+    return {key: value for key, value in about.items() if value is not None}
+
+
+def _exit_codes() -> Iterator[Entry]:
+    for kind in (errors.BadInput, errors.Unreachable, errors.TimedOut):
+        yield kind.__name__, {"code": kind.exit_code}
+
+
+def _variables() -> Iterator[Entry]:
+    for name, (path, _) in loading.variables().items():
+        yield name, {"sets": ".".join(map(str, path))}
+    read = r'(?:\.get\(|envvar=|= )"(PODWIRE_[A-Z_]+|XDG_\w+|NO_COLOR|KUBECONFIG)"'
+    places = ("settings/loading.py", "cli/*.py", "bus/*.py", "kube/*.py")
+    yield from _found(read, *(f"src/podwire/{place}" for place in places))
+
+
+def _chart_values() -> Iterator[Entry]:
+    schema = json.loads((ROOT / "helm/values.schema.json").read_text(encoding="utf-8"))
+    defaults = yaml.safe_load((ROOT / "helm/values.yaml").read_text(encoding="utf-8"))
+    for name, about in facts.of_schema("", schema, schema, defaults):
+        if name.endswith("resources"):  # Sizing follows the measurements.
+            about.pop("default", None)
+        if name == "rbac.ownerKinds":  # It grows with the engines.
+            about["has"] = about.pop("default")
+        yield name, about
+
+
+def _routes() -> Iterator[Entry]:
+    served = [route.path for route in app.build(_feed(), threading.Event()).routes]
+    yield from ((path, {}) for path in served if not path.startswith("/static/"))
+    yield from ((f"monitoring {path}", {}) for path in server.ROUTES)
+    yield from facts.of_type("error", shapes.Problem, is_input=False)
+    for operation in web_operations():
+        yield from facts.of_type(f"{operation.path} query", operation.query, is_input=True)
+        yield from facts.of_type(f"{operation.path} answer", operation.answer, is_input=False)
+
+
+def _feed() -> RecordingFeed:
+    return RecordingFeed(Settings(), queries.RunFilter(), "")
+
+
+def _topics() -> Iterator[Entry]:
+    for name, topic in topics.PUBLIC.items():
+        kinds = [cloudevents.event_type(record) for record in topic.records]
+        yield name, {"has": kinds, "compacted": topic.compacted}
+
+
+def _records() -> Iterator[Entry]:
+    """As JSON. A .avsc file cannot show the values of a string."""
+    for record in topics.OF_RECORD:
+        yield from facts.of_type(record.__name__, record, is_input=False)
+
+
+def _labels() -> Iterator[Entry]:
+    sources = ("schemas/*.py", "watcher/*.py", "consumers/**/*.py", "src/podwire/**/*.py")
+    return _found(r'"(podwire\.dev/[a-z-]+)"', *sources)
+
+
+def _metrics() -> Iterator[Entry]:
+    # prometheus_client shows label names only on samples, and a fresh process has none.
+    declared = [each for each in vars(metrics).values() if isinstance(each, MetricWrapperBase)]
+    labelled = [(family, each._labelnames) for each in declared for family in each.describe()]
+    labelled += [(family, family._labelnames) for family in metrics._Gauges().collect()]
+    for family, labels in labelled:
+        name = family.name + "_total" * (family.type == "counter")
+        yield name, {"type": family.type, "labels": sorted(labels)}
+
+
+def _found(pattern: str, *globs: str) -> Iterator[Entry]:
+    texts = (path.read_text(encoding="utf-8") for glob in globs for path in ROOT.glob(glob))
+    return ((name, {}) for name in sorted({n for t in texts for n in re.findall(pattern, t)}))

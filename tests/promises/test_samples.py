@@ -1,0 +1,161 @@
+"""What each release stored opens whole, and the roles carry on from it."""
+
+import gzip
+import json
+import re
+import threading
+
+import msgspec
+import pytest
+
+from podwire import queries
+from podwire.bus.base import Message
+from podwire.bus.framing import Framing
+from podwire.consumers.cleanup.planner import Plan
+from podwire.consumers.launcher.view import Judged
+from podwire.consumers.tracking.attempts import last_record
+from podwire.consumers.tracking.state import State
+from podwire.consumers.webhook.events import Envelope
+from podwire.consumers.writeback.planner import Update
+from podwire.kube import objects, resources
+from podwire.recovery.entries import entries_of
+from podwire.replay import recording
+from podwire.schemas import codec, formats, log, podrun, topics
+from podwire.settings.model import BusSettings
+from podwire.watcher import intake
+from podwire.watcher.known import Known
+from podwire.watcher.news import Watch
+from scripts.samples import roles
+from tests.consumers.launcher.test_plan import World
+from tests.promises import frozen
+
+SUBJECTS = {"cleanup": Plan, "writeback": Update, "launcher": Judged}
+
+
+def plain(value):
+    return json.loads(msgspec.json.encode(value))
+
+
+def states(settings, bus):
+    """Each role's stored entries."""
+    names = frozen.sql(settings, "SELECT DISTINCT topic FROM state")
+    found = (name.removeprefix("podwire.state.") for (name,) in names)
+    return {role: bus.load(topics.state_of(role), 0, threading.Event()) for role in found}
+
+
+def bodies(entries):
+    wire = codec.of(topics.state_of("any"))
+    return {key: json.loads(wire.decode(value).body) for key, value in entries.items()}
+
+
+def test_the_samples_cover_all_that_the_release_stored(release, settings, bus):
+    surface, stored = frozen.load(release / "surface.json"), states(settings, bus)
+    kinds = {kind for about in surface["topics"].values() for kind in about["has"]}
+    assert {f"dev.podwire.{r['kind']}" for r in frozen.lines(release / "records.jsonl")} == kinds
+    assert {role.partition(".")[0] for role in stored} == {"watcher", *surface["consumers"]}
+
+    layout = frozen.load(release / "layouts.json")["codec.STATE_FORMAT"]["layout"]
+    assert {
+        f"{'watcher' if role.startswith('watcher') else 'consumer'} {key.decode().split('/')[0]}"
+        for role, entries in stored.items()
+        for key in entries
+    } == {name for name in layout if re.fullmatch(r"\w+ \w+", name)}
+
+
+def test_no_sample_names_a_machine(release):
+    for file in release.glob("*.*"):
+        data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        assert not re.search(rb"/(tmp|home|root|work|Users|var)/", data), file.name
+
+
+def test_records_open_whole_in_every_framing(release):
+    framing = Framing(BusSettings(), None)
+    for sample in frozen.lines(release / "records.jsonl"):
+        topic = topics.PUBLIC[sample["topic"]]
+        for name, digits in sample["hex"].items():
+            [message] = framing.from_wire(topic, [Message(0, 0, b"", bytes.fromhex(digits))])
+            record = codec.of(topic).decode(message.value)
+            assert type(record).__name__ == sample["kind"]
+            assert frozen.lost(sample["value"], plain(record)) == [], (sample["kind"], name)
+
+
+def test_every_state_entry_opens_whole(settings, bus):
+    for role, entries in states(settings, bus).items():
+        store = (Known if role.startswith("watcher") else State)(entries)
+        assert frozen.lost(bodies(entries), bodies(entries_of(store))) == [], role
+
+
+def test_a_dropped_field_would_be_noticed():
+    old = {"run": {"pods": [{"name": "a", "node": "n"}]}}
+    assert frozen.lost(old, {"run": {"pods": [{"name": "a", "more": 1}]}}) == [".run.pods[].node"]
+
+
+@pytest.mark.parametrize("consumer", ["cleanup", "writeback", "launcher", "admission", "webhook"])
+def test_pending_actions_can_still_be_read(settings, bus, consumer):
+    [state] = [State(e) for role, e in states(settings, bus).items() if role.startswith(consumer)]
+    actions = [action for action in state.actions.values() if action.kind != "wake"]
+    assert actions or (consumer == "admission" and state.actions)
+    for action in actions:
+        if consumer == "webhook":
+            assert msgspec.json.decode(action.subject, type=Envelope).subject in state.runs
+        else:
+            assert formats.decode_whole(consumer, bytes(action.subject), SUBJECTS[consumer])
+    assert {type(last_record(each.last)) for each in state.attempts.values()} == {log.PodChange}
+
+
+def test_the_watcher_resumes_and_repeats_nothing(release, settings, bus):
+    latest = {}
+    for seen in recording.read(str(release / "cluster.jsonl")):
+        latest[seen.kind, seen.object.metadata.name] = seen
+    with roles.watcher(bus) as publisher:
+        pods = Watch(resources.PODS, objects.Pod)
+        assert intake.start_of(pods, publisher.known, "scope", roles.CLUSTER_UID) == "812"
+        records = roles.watch(publisher, settings, latest.values())
+    assert {type(record) for _, record in records} == {log.Tick}
+
+
+def test_the_consumers_carry_on_and_end_each_run_once(release, settings, bus):
+    def read(topic):
+        with queries.Follower(bus, topic, queries.RunFilter()) as follower:
+            return [record for _, record in follower.to_end()]
+
+    before, letters = read(topics.WORKFLOW_STATUS), read(topics.DEAD_LETTERS)
+    with roles.watcher(bus) as publisher:
+        roles.watch(publisher, settings, recording.read(str(release / "cluster-later.jsonl")))
+    roles.consume(bus, settings)
+
+    after = read(topics.WORKFLOW_STATUS)
+    endings = [(run.run, run.phase) for run in after[len(before) :] if run.ended_by]
+    assert sorted(endings) == sorted(frozen.load(release / "endings.json").items())
+    for name, _ in endings:
+        numbers = [run.sequence for run in after if run.run == name]
+        assert numbers == list(range(1, len(numbers) + 1))
+    assert read(topics.DEAD_LETTERS) == letters
+
+
+def test_the_embedded_log_is_printed_whole(release, podwire, flags):
+    printed = podwire("tail", "pod-events", "-e", "-o", "json", *flags)
+    assert frozen.lost(frozen.lines(release / "log.jsonl"), printed.json) == []
+
+
+@pytest.mark.parametrize("name", ["cluster.jsonl", "log.jsonl"])
+def test_a_recording_replays_to_what_was_published(release, podwire, flags, name):
+    def last_words(result):
+        assert result.code == 0
+        return {each["pod"]: each["phase"] for each in result.values("stage-status")}
+
+    published = last_words(podwire("tail", "stage-status", "-e", "-o", "json", *flags))
+    assert last_words(podwire("replay", release / name, "-o", "json", *flags)) == published != {}
+
+
+def test_a_podrun_opens_whole_and_runs_to_its_end(release):
+    sample, world = frozen.load(release / "podrun.json"), World()
+    world.run = msgspec.convert(sample["podrun"], podrun.PodRun)
+    assert sorted(frozen.lost(sample["podrun"], plain(world.run))) == [".apiVersion", ".kind"]
+
+    world.pods, world.now, world.made = sample["pods"], sample["now"], []
+    world.uids = iter(range(100, 200))
+    world.settle(seconds=60)
+    world.finish("Succeeded", 1)
+    world.finish("Succeeded", 2)
+    assert (world.made, world.status.phase) == ([(1, 2)], "Succeeded")
