@@ -61,6 +61,12 @@ def test_a_lost_pod_is_unknown_until_it_returns(change):
     assert scene.wait(9000).endings() == [("Succeeded", "quiet")]
 
 
+def test_a_lost_pod_is_remembered_for_longer_than_a_finished_one():
+    scene = Scene(state={"keep_pods": "1m", "keep_runs": "1h"})
+    come_back(scene.see(pod()).lose(at=50, change="left").wait(300), 300)
+    assert (scene.stage().phase, scene.stage().attempt) == ("Running", 1)
+
+
 def test_a_finished_pod_that_vanishes_stays_finished():
     scene = Scene().see(attempt("work-1", exited(0)), 10).lose(at=50)
     assert scene.phases() == ["Succeeded"]

@@ -8,6 +8,7 @@ from tests.consumers.scenes import (
     disrupted,
     first_seen,
     job_pod,
+    job_that,
     kind_of,
     pending,
     seconds,
@@ -58,6 +59,13 @@ def test_a_stuck_pod_of_a_suspended_run_is_cancelled():
     parts = {"phase": "Pending", "containers": {"main": BAD_CONFIG}}
     scene = Scene().see(job()).see(job_pod(**parts)).see(job(spec={"suspend": True}), 200)
     assert scene.see(job_pod(**parts, deleted=201), 201).phases()[-2:] == ["Stuck", "Cancelled"]
+
+
+def test_a_stuck_pod_whose_owner_gives_up_on_it_fails_with_the_same_cause():
+    parts = {"phase": "Pending", "containers": {"main": BAD_CONFIG}}
+    scene = Scene().see(job()).see(job_pod(**parts)).see(job_that("FailureTarget", at=200), 200)
+    stage = scene.see(job_pod(**parts, deleted=201), 201).stage()
+    assert (stage.phase, stage.rule) == ("Failed", "bad-config")
 
 
 def test_time_inside_a_gap_runs_out_no_grace_period():

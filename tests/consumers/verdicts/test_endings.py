@@ -105,3 +105,16 @@ def test_nothing_changes_a_final_phase():
     scene.see(failed(exited(137), status={"reason": "Evicted"}), 12)
     scene.see(pod(deleted=1), 13, "DELETED").see(pod(), 14)
     assert scene.phases() == ["Succeeded"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_within_one_second_a_signal_is_the_cause_and_a_plain_error_its_effect(order):
+    states = [("reader", exited(1, at=10)), ("writer", exited(137, "OOMKilled", at=10))]
+    failure = first_seen(pod(phase="Failed", containers=dict(states[::order]))).stage().failure
+    assert (failure.container, failure.code) == ("writer", "OOMKilled")
+
+
+@pytest.mark.parametrize(("deleted", "rule"), [(15, "deleted"), (21, "exited-zero")])
+def test_success_needs_the_last_deciding_container_to_exit_before_a_deletion(deleted, rule):
+    states = {"quick": exited(0, at=10), "slow": exited(0, at=20)}
+    assert first_seen(pod(containers=states, deleted=deleted)).stage().rule == rule

@@ -4,8 +4,8 @@ import pytest
 
 from podwire.consumers.verdicts import outputs
 from podwire.schemas import status
-from tests.builders import exited, pod
-from tests.consumers.scenes import Scene, first_seen
+from tests.builders import exited, pod, waiting
+from tests.consumers.scenes import Scene, first_seen, pending
 
 ANNOTATION = "podwire.dev/outputs"
 
@@ -63,3 +63,8 @@ def test_outputs_are_capped():
     many = json.dumps({str(number): "" for number in range(outputs.MAX_OUTPUTS + 1)})
     *kept, mark = first_seen(done(annotation=many)).stage().outputs
     assert (len(kept), mark) == (outputs.MAX_OUTPUTS, "podwire.dev/truncated")
+
+
+def test_the_message_of_a_container_that_waits_is_not_outputs():
+    item = pending(waiting("CreateContainerError", '{"error": "no space left"}'))
+    assert first_seen(item).stage().outputs == {}

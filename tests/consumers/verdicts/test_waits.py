@@ -198,3 +198,10 @@ def test_a_crash_loop_ends_after_a_minute_of_running():
 def test_a_helper_that_crashes_is_no_crash_loop():
     item = pod(containers={"main": running(), "daprd": waiting("CrashLoopBackOff", restarts=9)})
     assert first_seen(item, 3600).stage().phase == "Running"
+
+
+@pytest.mark.parametrize("policy", ["Always", "OnFailure"])
+@pytest.mark.parametrize(("code", "phase"), [(0, "Pending"), (1, "Stuck")])
+def test_an_init_containers_crash_loop_ends_when_it_passes(policy, code, phase):
+    parts = {"init": {"fetch": exited(code, restarts=3)}, "spec": {"restartPolicy": policy}}
+    assert first_seen(pending(waiting("PodInitializing"), **parts)).stage().phase == phase

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.builders import job
+from tests.consumers.scenes import Scene, job_pod
+
+
+@pytest.mark.parametrize(
+    ("created", "ending"),
+    [
+        (9, ("Failed", "PodDeleted")),
+        (10, ("Cancelled", "OwnerDeleted")),
+        (11, ("Cancelled", "OwnerDeleted")),
+    ],
+)
+def test_a_namesake_has_replaced_a_pods_owner_unless_it_is_older_than_the_pod(created, ending):
+    scene = Scene().see(job_pod(created=10), 10).see(job(uid="namesake", created=created), 11)
+    stage = scene.see(job_pod(created=10, deleted=12), 12).stage()
+    assert (stage.phase, stage.reason) == ending
