@@ -6,7 +6,6 @@ from podwire.settings.values import matches_any
 
 _COORDINATOR = "podwire.dev/coordinator"
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
-_ENDED = ("Succeeded", "Failed")
 
 
 def deciding(pod: log.Pod, profile: Profile, helpers: tuple[str, ...]) -> list[log.Container]:
@@ -44,8 +43,20 @@ def current_exit(container: log.Container) -> log.Exit:
     )
 
 
+def has_ended(pod: log.Pod) -> bool:
+    return pod.phase in ("Succeeded", "Failed")
+
+
+def any_running(among: list[log.Container]) -> bool:
+    return any(container.state == "running" for container in among)
+
+
+def any_started(among: list[log.Container]) -> bool:
+    return any(container.state in ("running", "terminated") for container in among)
+
+
 def can_restart(pod: log.Pod) -> bool:
-    return not pod.deletion_at and pod.phase not in _ENDED
+    return not pod.deletion_at and not has_ended(pod)
 
 
 def restarts_after(pod: log.Pod, container: log.Container, code: int) -> bool:
@@ -60,7 +71,7 @@ def restarts_after(pod: log.Pod, container: log.Container, code: int) -> bool:
 
 
 def still_running(pod: log.Pod) -> list[log.Container]:
-    if pod.phase in _ENDED:
+    if has_ended(pod):
         return []
     return [container for container in pod.containers if container.state == "running"]
 

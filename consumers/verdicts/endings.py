@@ -4,7 +4,7 @@ import re
 
 from podwire import rules
 from podwire.consumers.verdicts import containers, interruptions
-from podwire.consumers.verdicts.facts import Finding, Subject, failure, first_match
+from podwire.consumers.verdicts.facts import Finding, Subject, failure
 from podwire.rules import Group
 from podwire.schemas import log
 from podwire.settings.values import matches_any
@@ -49,7 +49,7 @@ def of_exit(container: log.Container, ended: log.Exit) -> Finding:
             reason = "StartError"
         elif ended.code == -1:
             reason = "ContainerStatusUnknown"
-    rule = first_match(Group.EXIT, reason, ended.message, ended.code)
+    rule = rules.first_match(Group.EXIT, reason, ended.message, ended.code)
     assert rule
     # A termination message in JSON is outputs, not an explanation.
     said = "" if _JSON.match(ended.message) else ended.message.strip()

@@ -1,6 +1,5 @@
 """What the rules take in, and what they give back."""
 
-import functools
 from typing import NamedTuple
 
 import msgspec
@@ -11,9 +10,6 @@ from podwire.schemas.status import StagePhase
 from podwire.settings.profile import Profile
 
 BY_KUEUE = "QueueStopped"  # The reason of a pod that Kueue stopped.
-
-# Most pods give the same few reasons, and trying each rule's patterns is slow.
-first_match = functools.lru_cache(maxsize=256)(rules.first_match)
 
 
 class Warnings(msgspec.Struct, gc=False, omit_defaults=True):

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from podwire import rules, times
-from podwire.consumers.verdicts.facts import BY_KUEUE, Finding, Subject, failure, first_match
+from podwire.consumers.verdicts import containers
+from podwire.consumers.verdicts.facts import BY_KUEUE, Finding, Subject, failure
 from podwire.rules import Group
 from podwire.schemas import log
 
@@ -96,7 +97,7 @@ def _by_node(
     past_deadline = ended and 0 < deadline <= ended.finished_at
     if not reason and ended and past_deadline and (_signalled(ended) or pod.phase == "Running"):
         reason = "DeadlineExceeded"
-    rule = first_match(Group.POD, reason, message)
+    rule = rules.first_match(Group.POD, reason, message)
     if rule is None:
         return None
     began = {"DeadlineExceeded": deadline, "Evicted": warnings.evicted_at}.get(reason, 0)
@@ -104,7 +105,7 @@ def _by_node(
     if not began:
         began, doubt = _before_the_kill(pod, disruption), _WORST_KUBELET_LAG
     # The kubelet stopped something. If nothing ended later, then it was the last to exit.
-    if pod.reason and not any(container.state == "running" for container in pod.containers):
+    if pod.reason and not containers.any_running(pod.containers):
         last_exit = _last_exit(pod)
         if began - last_exit <= doubt or (ended and _signalled(ended)):
             began = min(began, last_exit)
@@ -165,7 +166,7 @@ def _ended_its_owner(
 def _by_cluster(
     pod: log.Pod, disruption: log.Condition, deletion_began: int | None, succeeded: bool
 ) -> _Interruption | None:
-    rule = first_match(Group.DISRUPTION, disruption.reason, disruption.message)
+    rule = rules.first_match(Group.DISRUPTION, disruption.reason, disruption.message)
     assert rule
     began = disruption.since
     if disruption.reason == "TerminationByKubelet":

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from podwire import rules, times
+from podwire.consumers.verdicts import containers
 from podwire.consumers.verdicts.facts import Finding, Subject
 from podwire.schemas import log, status
 from podwire.settings.model import LogLinkTemplate
@@ -76,10 +77,10 @@ def may_still_run(subject: Subject, finding: Finding) -> bool:
     pod = subject.pod
     if finding.phase != "Failed":
         return True
-    if any(container.state == "running" for container in subject.deciding):
+    if containers.any_running(subject.deciding):
         return True
     # A kubelet that has not yet heard of a deletion can still start the containers.
-    ran_its_course = finding.exit_code is not None or pod.phase in ("Succeeded", "Failed")
+    ran_its_course = finding.exit_code is not None or containers.has_ended(pod)
     return bool(pod.node) and not ran_its_course
 
 

@@ -4,7 +4,7 @@ import re
 
 from podwire import rules, times
 from podwire.consumers.verdicts import containers, endings
-from podwire.consumers.verdicts.facts import Finding, Subject, Warnings, first_match
+from podwire.consumers.verdicts.facts import Finding, Subject, Warnings
 from podwire.rules import Group
 from podwire.schemas import log
 from podwire.schemas.status import StagePhase
@@ -18,9 +18,7 @@ _NAMES = re.compile(r"""\\?"[^"\s]*"|(?<!\S)\S*/\S*""")
 
 def find(subject: Subject, now: int, crash_loop_restarts: int) -> Finding:
     pod = subject.pod
-    started = pod.phase == "Running" or any(
-        container.state in ("running", "terminated") for container in subject.deciding
-    )
+    started = pod.phase == "Running" or containers.any_started(subject.deciding)
     phase: StagePhase = "Running" if started else "Pending"
     if pod.reason == "NodeLost" or pod.phase == "Unknown":
         return _timed(phase, "node-unreachable", pod.reason or "NodeLost", pod.message)
@@ -75,7 +73,7 @@ def _crash_loop(subject: Subject, phase: StagePhase, now: int, restarts: int) ->
 def _blocks_the_stage(subject: Subject, container: log.Container) -> bool:
     if container.role == "main":
         return any(container is decides for decides in subject.deciding)
-    return not any(decides.state == "running" for decides in subject.deciding)
+    return not containers.any_running(subject.deciding)
 
 
 def _waiting_container(subject: Subject, phase: StagePhase) -> Finding | None:
@@ -83,7 +81,7 @@ def _waiting_container(subject: Subject, phase: StagePhase) -> Finding | None:
     waiting = [container for container in pod.containers if container.state == "waiting"]
     if not waiting:
         return None
-    if any(container.state == "running" for container in subject.deciding):
+    if containers.any_running(subject.deciding):
         # The work goes on without a helper, but a coordinator waits for ever for its workload.
         waiting = [
             container
@@ -105,9 +103,7 @@ def _waiting_container(subject: Subject, phase: StagePhase) -> Finding | None:
     if not waiting or initializing:
         return None
     container = waiting[0]
-    mounting = warnings.mount and not any(
-        c.state in ("running", "terminated") for c in pod.containers
-    )
+    mounting = warnings.mount and not containers.any_started(pod.containers)
     reason = "FailedMount" if mounting else container.reason
     message = warnings.mount if mounting else container.message
     rule = _wait_rule(reason, message)
@@ -147,6 +143,6 @@ def _wait_rule(reason: str, message: str, image: str = "") -> rules.Rule:
     cause = _NAMES.sub(" ", message.replace("i/o ", ""))
     if image and image in cause:
         cause = re.sub(rf"(?<![\w-]){re.escape(image)}(?![\w-])", " ", cause)
-    rule = first_match(Group.WAIT, reason, cause)
+    rule = rules.first_match(Group.WAIT, reason, cause)
     assert rule
     return rule

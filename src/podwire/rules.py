@@ -4,6 +4,7 @@
 of failure codes are generated from here, and a code never changes its meaning.
 """
 
+import functools
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -321,6 +322,8 @@ CODES = sorted({rule.code for rule in TABLE})
 _BY_GROUP = {group: [rule for rule in TABLE if rule.group is group] for group in Group}
 
 
+# Most pods give the same few reasons, and trying each rule's patterns is slow.
+@functools.lru_cache(maxsize=256)
 def first_match(
     group: Group, reason: str, message: str, exit_code: int | None = None
 ) -> Rule | None:
