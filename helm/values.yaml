@@ -82,6 +82,7 @@ rbac:
   create: true
   # The owners that the built-in engines read. Take out those of engines that you do not run.
   ownerKinds:
+    - podruns.podwire.dev
     - jobs.batch
     - workflowruns.cyclone.dev
     - taskruns.tekton.dev
@@ -90,7 +91,6 @@ rbac:
     - workflowtaskresults.argoproj.io
     - sparkapplications.sparkoperator.k8s.io
     - flyteworkflows.flyte.lyft.com
-    - podruns.podwire.dev
     - workloads.kueue.x-k8s.io
   # With listed namespaces, the watcher gets nothing cluster-wide. This adds the reading of nodes,
   # for a failure's zone and capacity type, and of kube-system's UID, to tell clusters apart.

@@ -16,7 +16,7 @@ from podwire.kube import objects
 from podwire.kube.api import NETWORK_ERRORS, Api, ApiError
 from podwire.kube.stream import WatchStream
 from podwire.watcher import witness
-from podwire.watcher.lists import PAGE_SIZE, Lists
+from podwire.watcher.lists import Lists
 from podwire.watcher.news import (
     Changed,
     Listed,
@@ -27,11 +27,6 @@ from podwire.watcher.news import (
     Watch,
     is_newer,
 )
-
-__all__ = [
-    "PAGE_SIZE", "Changed", "Informer", "ListEnded", "ListStarted", "Listed", "News", "Watch",
-    "is_newer",
-]  # fmt: skip
 
 logger = logging.getLogger(__name__)
 

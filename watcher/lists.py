@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-PAGE_SIZE = 500
+_PAGE_SIZE = 500
 _Undecoded = objects.Page[msgspec.Raw]
 _Named = objects.Page[objects.Resource]
 
@@ -27,7 +27,7 @@ class Lists:
 
     def pages(self, version: Mapping[str, str]) -> Iterator[_Undecoded]:
         """With no `version` the list is current. A stale one would invent deletions."""
-        namespace, query = self._watch.namespace, {**self._watch.query, "limit": str(PAGE_SIZE)}
+        namespace, query = self._watch.namespace, {**self._watch.query, "limit": str(_PAGE_SIZE)}
         yield (page := self._page(namespace, {**query, **version}, _Undecoded))
         while token := page.metadata.next_page:
             yield (page := self._page(namespace, {**query, "continue": token}, _Undecoded))

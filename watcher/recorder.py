@@ -14,8 +14,8 @@ from podwire.settings.model import Settings
 from podwire.settings.profile import Profile, Source, each
 from podwire.settings.values import Selector
 from podwire.watcher import allow_list, nodes, owner_projection, watches, workloads
-from podwire.watcher.informer import Changed, Listed, ListStarted, Watch
 from podwire.watcher.known import Known
+from podwire.watcher.news import Changed, Listed, ListStarted, Watch
 from podwire.watcher.translator import Translator
 
 _BARE = objects.Container()

@@ -18,8 +18,8 @@ from podwire.settings.model import Settings
 from podwire.settings.profile import OwnerKind, Profile
 from podwire.watcher import allow_list, fitting, nodes, owner_projection, pod_projection, workloads
 from podwire.watcher.held import Held
-from podwire.watcher.informer import is_newer
 from podwire.watcher.known import Known, KnownOwner, KnownPod
+from podwire.watcher.news import is_newer
 from podwire.watcher.scrubbing import Scrubber
 
 Keyed = tuple[str, log.LogRecord]

@@ -12,7 +12,8 @@ from podwire.kube import objects, resources
 from podwire.kube.api import Api
 from podwire.settings.model import Settings
 from podwire.watcher import discovery, workloads
-from podwire.watcher.informer import Informer, ListStarted, News, Watch
+from podwire.watcher.informer import Informer
+from podwire.watcher.news import ListStarted, News, Watch
 
 logger = logging.getLogger(__name__)
 

@@ -75,13 +75,13 @@ def own_threads():
         ({"since": datetime.now(UTC) + timedelta(days=1)}, set()),
     ],
 )
-def test_filters(site, filters, runs):
+def test_a_subscription_gives_only_the_runs_that_its_filters_match(site, filters, runs):
     publish(site, life_of("a"), life_of("b", team="web"), life_of("c", namespace="other"))
     with Client(**connection(site)).subscribe(StageStatus, follow=False, **filters) as records:
         assert {record.run for record in records} == runs
 
 
-def test_current_status_and_stages(site):
+def test_it_gives_a_runs_current_status_and_stages_or_nothing(site):
     publish(site, life_of("bad", 1), life_of("good"))
     client = Client(**connection(site))
 

@@ -8,7 +8,8 @@ import pytest
 from podwire.kube import objects, resources
 from podwire.kube.api import Api
 from podwire.watcher import informer
-from podwire.watcher.informer import Changed, Informer, Listed, ListEnded, ListStarted, Watch
+from podwire.watcher.informer import Informer
+from podwire.watcher.news import Changed, Listed, ListEnded, ListStarted, Watch
 from tests import waiting
 from tests.scripted_api import DROP, HANG, ScriptedApi
 

@@ -10,10 +10,10 @@ from podwire.kube import objects, resources
 from podwire.kube.api import Api, ApiError
 from podwire.schemas import log
 from podwire.settings import loading
-from podwire.watcher.informer import Changed, Watch
 from podwire.watcher.intake import Intake
 from podwire.watcher.known import Checkpoint, Known
 from podwire.watcher.live_reads import LiveReads
+from podwire.watcher.news import Changed, Watch
 from podwire.watcher.translator import Translator
 from tests import waiting
 from tests.story import Story

@@ -105,7 +105,7 @@ def test_outputs_keep_an_ordinary_env_value_but_not_a_password():
         assert Story().see(where).stage().outputs == {"mode": VALUES[0], "login": "[redacted]"}
 
 
-def test_a_warning_and_the_settings_own_patterns():
+def test_a_warning_is_redacted_by_the_built_in_patterns_and_the_settings_own():
     warning = b.warning(b.pod(), "FailedPreStopHook", "command 'flush 42' exited with 1: id-77")
     story = Story(security={"redact": [r"id-\d+"]}).see(b.pod()).see(warning)
     assert story.log[-1][1].message == "command '[redacted]' exited with 1: [redacted]"

@@ -194,7 +194,7 @@ def _readable(entries: dict[bytes, bytes]) -> State | None:
     try:
         state = State(entries)
     except BadInput as error:
-        logger.info("replacing a state that cannot be read: %s", str(error).partition(": ")[0])
+        logger.info("replacing a state that cannot be read: %s", error.finding)
         return None
     return state if stored.POSITION in state.positions else None
 

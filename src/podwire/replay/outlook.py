@@ -140,4 +140,4 @@ def _sentence(text: str) -> str:
 
 
 def _moment(state: State, watcher: str, due: int) -> str:
-    return times.format_second(times.to_datetime(due + state.clock(watcher).gaps))
+    return times.stamp(due + state.clock(watcher).gaps)

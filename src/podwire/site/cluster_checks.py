@@ -18,7 +18,8 @@ from podwire.settings.model import Settings
 from podwire.site import findings, needs, podrun_checks, rights
 from podwire.site.findings import Finding
 from podwire.site.rights import Right
-from podwire.watcher import informer, watches
+from podwire.watcher import watches
+from podwire.watcher.news import Watch
 
 _REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 _MOST_PODS = 10_000
@@ -155,7 +156,7 @@ def _engines(api: Api, settings: Settings) -> Iterator[Finding]:
         )
 
 
-def _pods(api: Api, watch: informer.Watch) -> tuple[list[objects.Resource], bool]:
+def _pods(api: Api, watch: Watch) -> tuple[list[objects.Resource], bool]:
     """And whether that is all of them."""
     path = watch.resource.path(watch.namespace)
     headers = dataclasses.replace(watch, metadata_only=True).headers(listing=True)

@@ -11,7 +11,7 @@ from podwire.kube.resources import Resource
 from podwire.settings.model import Settings
 from podwire.site import needs
 from podwire.watcher import election, watches, workloads
-from podwire.watcher.informer import Watch
+from podwire.watcher.news import Watch
 
 _WORKFLOW_RUNS = Resource("cyclone.dev/v1alpha1", "workflowruns")
 _RUN_STATUS = resources.POD_RUNS._replace(plural="podruns/status")

@@ -212,7 +212,7 @@ def test_a_degraded_run_is_still_delivered(receiver):
         ({"selector": "team=web"}, []),
     ],
 )
-def test_filters(receiver, filters, expected):
+def test_a_webhook_is_sent_only_what_its_filters_match(receiver, filters, expected):
     story = story_of("run", 1, labels=["team"], webhooks=[hook(receiver, **filters)])
     step = stored_by_the_view(story)
     kinds = [json.loads(bytes(action.subject))["type"] for action in step.state.actions.values()]
