@@ -7,6 +7,7 @@ again. A consumer's state can then be made from the log alone.
 import logging
 from collections.abc import Iterable, Sequence
 
+from podwire import times
 from podwire.bus.base import Bus, Interrupted
 from podwire.schemas import log, topics
 from podwire.watcher import witness
@@ -15,6 +16,9 @@ from podwire.watcher.news import Changed, Listed, ListStarted, News, Repeated, W
 from podwire.watcher.translator import Keyed
 
 logger = logging.getLogger(__name__)
+
+# A watch counts as in step for 3 s after it was last read, and a busy server sends late.
+_MOST_LAG = 5 * times.SECOND
 
 
 class Upkeep:
@@ -70,6 +74,7 @@ class Upkeep:
                 self._known.facts.put("tick", record.time)
             elif isinstance(record, log.Gap) and record.watch in self._relisting:
                 record.since = min(record.since, self._known.facts.get("tick", record.since))
+                record.since -= _MOST_LAG
 
     def _forget_content(self, watch: Watch, news: Repeated) -> None:
         for item in news.items:

@@ -115,6 +115,32 @@ def test_a_member_that_lost_its_partitions_cannot_commit(connect):
     assert [message.value for message in read(bus, topics.FAILURES)] == [b"once"]
 
 
+def test_a_member_skips_nothing_after_a_rebalance_that_overtakes_a_slow_fetch(connect):
+    bus = connect(2, **{"heartbeat.interval.ms": 100, "fetch.wait.max.ms": 3000})
+    sent, got = [b"%d" % number for number in range(40)], []
+    with contextlib.closing(bus.join("group", INPUT, NEVER)) as member:
+        write(bus, *(base.Outgoing(INPUT, b"run", b"x", part) for part in (0, 1)))
+        waiting.until(lambda: member.poll(0.1).messages)
+        member.commit([], {0: 1, 1: 1})
+        with contextlib.closing(bus.writer("writer", NEVER)) as writer:
+            with contextlib.closing(bus.join("group", INPUT, NEVER)) as other:
+                waiting.until(lambda: [member.poll(0.05), other.poll(0.05)][1].assigned)
+                member.poll(0.5)
+            waiting.until(lambda: member.poll(0.05).assigned == [0, 1])
+            for value in sent:
+                writer.commit([base.Outgoing(INPUT, b"run", value, 0)])
+                got += [message.value for message in member.poll(0.05).messages]
+
+            def has_the_last():
+                writer.commit([base.Outgoing(INPUT, b"run", b"last", 0)])
+                got.extend(message.value for message in member.poll(0.2).messages)
+                return b"last" in got
+
+            waiting.until(has_the_last)
+
+    assert [value for value in got if value != b"last"] == sent
+
+
 def test_a_member_whose_offsets_never_return_goes_on_with_a_new_producer(connect, monkeypatch):
     hangs = [threading.Event()]
 

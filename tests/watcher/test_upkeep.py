@@ -29,15 +29,15 @@ def test_objects_are_repeated_once_each_time_that_retention_passes_them(site):
         assert [must_repeat(), must_repeat()] == [True, False]
 
 
-def test_a_gap_starts_no_later_than_the_last_tick(site):
+def test_a_gap_starts_before_the_last_tick_by_as_much_as_a_watch_can_lag(site):
     pods = Watch(resources.PODS, objects.Pod)
-    upkeep, gap = Upkeep(site.bus, Known(), [pods]), log.Gap(900, "w", 900, pods.name)
-    upkeep.widen_gaps([("w", log.Tick(100, "w"))])
+    upkeep, gap = Upkeep(site.bus, Known(), [pods]), log.Gap(90_000, "w", 90_000, pods.name)
+    upkeep.widen_gaps([("w", log.Tick(10_000, "w"))])
 
     upkeep.prepare([(pods, ListStarted("the watch history expired"))])
     upkeep.widen_gaps([("w", gap)])
 
-    assert gap.since == 100
+    assert gap.since == 5_000
 
 
 @pytest.mark.parametrize(("version", "kept"), [("50", ""), ("51", "51")])

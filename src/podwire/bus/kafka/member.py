@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
-    OFFSET_END,
     Consumer,
     KafkaError,
     KafkaException,
@@ -133,7 +132,9 @@ class KafkaMember:
         self._must_restore = True
         # Taken now: a member that has been thrown out has none, and brokers let that commit.
         self._generation = consumer.consumer_group_metadata()
-        consumer.assign([TopicPartition(self._topic, part, OFFSET_END) for part in self._assigned])
+        # Nothing is read until `_rewind`. Parking at the end would lose records: librdkafka
+        # repeats a search for the end that was overtaken, and then jumps there.
+        consumer.assign([])
 
     def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._assigned, self._generation = [], None
