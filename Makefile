@@ -1,6 +1,8 @@
 # Choose the interpreter for a new .venv with, for example, `make test PYTHON=python3.12`.
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests and the harness start podwire hundreds of times, and each start would compile it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint dist-check bench chaos soak
 
