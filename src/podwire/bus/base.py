@@ -122,7 +122,7 @@ class Bus(Protocol):
     ) -> Reader:
         """From the start, or from what was written at the time `since` or later.
 
-        A bus that can search leaves out keys that lack `key_part`. Give it only to read to the end.
+        Keys that lack `key_part` are left out. Give it only to read to the end.
         """
 
     def load(self, topic: Topic, partition: int, stop: threading.Event) -> dict[bytes, bytes]:

@@ -84,13 +84,14 @@ class KafkaBus:
         key_part: bytes = b"",
     ) -> KafkaReader:
         chosen = range(self.partitions(topic)) if partitions is None else partitions
-        starts = dict.fromkeys(chosen, confluent_kafka.OFFSET_BEGINNING)
+        # A new client takes half a second to find the beginning. If 0 is gone, it then does.
+        starts = dict.fromkeys(chosen, 0)
         if since is not None:
             ends = self._offsets(topic, chosen, admin.OffsetSpec.latest())
             spec = admin.OffsetSpec.for_timestamp(max(since, 0))
             found = self._offsets(topic, chosen, spec, may_be_none=True)
             starts = {part: found[part] if found[part] >= 0 else ends[part] for part in chosen}
-        return KafkaReader(self._clients, self._name(topic), starts)
+        return KafkaReader(self._clients, self._name(topic), starts, key_part)
 
     def load(self, topic: Topic, partition: int, stop: threading.Event) -> dict[bytes, bytes]:
         # A dead writer's open transaction hides what was committed after it, and the committed

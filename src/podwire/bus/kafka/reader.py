@@ -42,11 +42,14 @@ def raise_if_lasting(clients: Clients, topic: str, error: KafkaError) -> None:
 
 
 class KafkaReader:
-    def __init__(self, clients: Clients, topic: str, starts: Mapping[int, int]) -> None:
-        self._clients, self._topic = clients, topic
+    def __init__(
+        self, clients: Clients, topic: str, starts: Mapping[int, int], key_part: bytes
+    ) -> None:
+        self._clients, self._topic, self._key_part = clients, topic, key_part
         self._consumer = clients.make(
             Consumer,
-            defaults={**FETCH_DEFAULTS, "fetch.wait.max.ms": 100},
+            # The end of a partition shows only when a fetch has waited in vain.
+            defaults={**FETCH_DEFAULTS, "fetch.wait.max.ms": 10 if key_part else 100},
             required={
                 **READ_COMMITTED,
                 "group.id": f"{clients.prefix}readers",  # librdkafka wants one; it is never joined.
@@ -62,12 +65,13 @@ class KafkaReader:
         self.caught_up = not starts
 
     def poll(self, timeout: float) -> list[Message]:
-        messages = []
+        messages, key_part = [], self._key_part
         fetched = fetch(self._consumer, timeout)
         for raw in fetched:
             error = raw.error()
             if error is None:
-                messages.append(as_message(raw))
+                if key_part in (raw.key() or b""):
+                    messages.append(as_message(raw))
             elif error.code() == KafkaError._PARTITION_EOF:
                 self.positions[raw.partition()] = raw.offset()
                 self._behind.discard(raw.partition())
