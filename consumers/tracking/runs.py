@@ -55,6 +55,7 @@ class Runs:
             self.review(run)
             return
         context = self._context
+        run.counts = dict(run.counts)  # Restored runs share theirs.
         if before:
             run.counts[before.phase] -= 1
         run.counts[after.phase] = run.count(after.phase) + 1

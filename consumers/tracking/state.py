@@ -284,22 +284,17 @@ class State(Store):
         self._purge_at = 2 * max(map(len, self._deadlines.values())) + _SPARE_DEADLINES
 
     def _rebuild(self) -> None:
-        texts: dict[str, str] = {}
-        shared = texts.setdefault  # Decoding gave each entry its own copy.
+        self._share_copies()
         for rank, table in enumerate(self._timed):
             for name, entry in table.items():
-                entry.key = shared(entry.key, entry.key)
-                entry.watcher = shared(entry.watcher, entry.watcher)
                 if entry.due is not None:
                     self._deadlines.setdefault(entry.watcher, []).append((entry.due, rank, name))
         for deadlines in self._deadlines.values():
             heapq.heapify(deadlines)
         for name, attempt in self.attempts.items():
-            attempt.stage = shared(attempt.stage, attempt.stage)
             for owner in filter(None, (attempt.owner, attempt.outputs_from)):
                 self.attempts_of_owner.add(entry_id(attempt.key, owner), name)
         for name, slot in self.slots.items():
-            slot.key, slot.stage = shared(slot.key, slot.key), shared(slot.stage, slot.stage)
             self.slots_of_run.setdefault(slot.key, []).append(name)
         for name, workload in self.owners.items():
             if workload.waits:
@@ -307,3 +302,23 @@ class State(Store):
         for key, run in self.runs.items():
             if run.unpublished:
                 self.unpublished_runs.add(run.watcher, key)
+
+    def _share_copies(self) -> None:
+        """Decoding made a copy for each use. None of these values is ever changed in place."""
+        known: dict[Any, Any] = {key: key for key in self.runs}
+        shared, encoded = known.setdefault, msgspec.json.Encoder().encode
+        for table in self._timed:
+            for entry in table.values():
+                entry.key = shared(entry.key, entry.key)
+                entry.watcher = shared(entry.watcher, entry.watcher)
+        for attempt in self.attempts.values():
+            attempt.stage = shared(attempt.stage, attempt.stage)
+            if attempt.verdict and not attempt.verdict.failure:
+                attempt.verdict = shared(encoded(attempt.verdict), attempt.verdict)
+        for slot in self.slots.values():
+            slot.key, slot.stage = shared(slot.key, slot.key), shared(slot.stage, slot.stage)
+        for run in self.runs.values():
+            run.profile = shared(run.profile, run.profile)
+            run.labels = shared(encoded(run.labels), run.labels)
+            run.counts = shared(encoded(run.counts), run.counts)
+            run.declared = {shared(stage, stage): tally for stage, tally in run.declared.items()}

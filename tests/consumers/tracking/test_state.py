@@ -1,6 +1,9 @@
 import tracemalloc
 
+from podwire.consumers.step import Step
 from podwire.consumers.tracking.state import Attempt, State
+from tests.builders import exited, pod
+from tests.consumers.scenes import VIEWS, Scene
 
 
 def test_withdrawn_deadlines_take_no_memory_and_the_rest_still_fire_in_order():
@@ -21,3 +24,12 @@ def test_withdrawn_deadlines_take_no_memory_and_the_rest_still_fire_in_order():
         (21_000, "restless"),
         (30_000, "kept-30000"),
     ]
+
+
+def test_runs_that_were_alike_when_restored_go_their_own_ways():
+    scene = Scene().see(pod("a", labels={})).see(pod("b", labels={}))
+    scene.step = Step(scene.settings, VIEWS, dict(scene.step.state.take_changes()))
+
+    scene.see(pod("a", labels={}, phase="Failed", containers={"main": exited(1)}), 10)
+
+    assert scene.step.state.runs["default/batch/pod/b"].counts == {"Running": 1}
