@@ -92,10 +92,10 @@ def _open(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
 
 
 def _is_ready(file: IO[bytes], stop: threading.Event | None) -> bool:
-    """A silent pipe must not hold up a stop."""
-    if stop is None or os.name != "posix" or file.seekable():
+    """A silent pipe must not hold up a stop, nor a signal that came just before a read."""
+    if os.name != "posix" or file.seekable():
         return True
-    while not stop.is_set():
+    while stop is None or not stop.is_set():
         if select.select([file], [], [], 0.2)[0]:
             return True
     return False

@@ -89,6 +89,32 @@ def test_a_signal_stops_a_command_with_no_traceback(demo_bus, arguments, number,
         assert (process.wait(), process.stderr.read()) == (code, b"")
 
 
+# A signal that lands on another thread wakes no system call, like one that comes just before it.
+SIGNALLED_ASIDE = """
+import signal, threading, time
+from podwire.cli.main import main
+
+def signal_this_thread():
+    time.sleep(3)
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+threading.Thread(target=signal_this_thread, daemon=True).start()
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments", [["replay", "-"], ["consumer", "status"], ["up", "--from", "-"]], ids=" ".join
+)
+def test_a_signal_that_interrupts_no_wait_still_stops_a_command(arguments, tmp_path):
+    command = [sys.executable, "-c", SIGNALLED_ASIDE, *arguments, "--data-dir", tmp_path]
+    with subprocess.Popen(command, **PIPES) as process:
+        try:
+            assert process.wait(60) in (0, 128 + signal.SIGTERM)
+        finally:
+            process.kill()
+
+
 def test_up_publishes_from_a_pipe_that_stays_open_and_stops_when_told(podwire):
     with subprocess.Popen([*PODWIRE, "up", "--from", "-"], **PIPES) as process:
         process.stdin.write("".join(json.dumps(e) + "\n" for e in histories.run("a")).encode())

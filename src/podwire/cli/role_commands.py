@@ -53,7 +53,7 @@ def watcher(invocation: Invocation, path: str | None) -> None:
         api, bus = invocation.api(), invocation.bus()
         with Roles(stop) as roles:
             roles.start(functools.partial(loop.run, invocation.settings, api, bus))
-            stop.wait()
+            roles.wait()
 
 
 @options.command("bus", "cluster")
@@ -71,7 +71,7 @@ def consumer(invocation: Invocation, names: tuple[str, ...]) -> None:
         bus = invocation.bus()
         with Roles(stop) as roles:
             roles.start_consumers(consumers, settings, bus, api)
-            stop.wait()
+            roles.wait()
 
 
 COMMANDS = (up, watcher, consumer)

@@ -34,6 +34,12 @@ class Roles:
         for consumer in consumers:
             self.start(functools.partial(loop.run, consumer, settings, bus, api))
 
+    def wait(self, *threads: threading.Thread) -> None:
+        """For those, or else for all. An endless wait could sleep through a signal."""
+        for thread in threads or self._threads:
+            while thread.is_alive() and not self._stop.is_set():
+                thread.join(0.5)
+
     def __enter__(self) -> "Roles":
         return self
 

@@ -67,7 +67,7 @@ def from_recording(
             player = roles.start(play)
             if output != "json" and sys.stdout.isatty():
                 live.follow_runs(follower, output, lambda runs: not player.is_alive())
-            player.join()
+            roles.wait(player)
         runs = queries.current_runs(bus, invocation.run_filter(None, by_labels=False))
     if runs:
         tables.print_runs(runs, output)
