@@ -1,6 +1,7 @@
 """Compares the topics with the ledger, and with a clean replay of the log. It does no I/O."""
 
 import collections
+import dataclasses
 from typing import NamedTuple
 
 from podwire.replay import pipeline
@@ -29,7 +30,12 @@ def check(ledger, published, settings, findings):
         if run.rewound:
             findings.counts["runs undone by a restore, whose endings are not judged"] += 1
         elif run.key:
-            hidden = [_check_pod(pod, seen, endings, findings) for pod in run.pods]
+            tied = [pod for pod in run.pods if _lost_a_tie(pod, seen, endings)]
+            if tied:
+                findings.counts["successes that a gap left tied with their deletion"] += len(tied)
+                run = dataclasses.replace(run, phase=run.phase and "Failed")
+            rest = [pod for pod in run.pods if pod not in tied]
+            hidden = [_check_pod(pod, seen, endings, findings) for pod in rest]
             _check_run(ledger, run, run_endings[run.key], any(hidden), seen, findings)
     _check_deletions(ledger, findings)
     _check_replay(published, settings, findings)
@@ -68,6 +74,20 @@ def _run_endings(records, findings):
             endings[name].append(record)
         last[key] = record
     return endings
+
+
+def _lost_a_tie(pod, seen, endings):
+    """Its exit and its deletion bear the same second, and a gap hid which came first."""
+    final = endings["stage-status"].get(pod.uid)
+    return (
+        pod.phase == "Succeeded"
+        and final is not None
+        and final.rule in ("deleted", "stopped-by-owner")
+        and pod.uid in seen.excused
+        and pod.ends_at not in seen.steps[pod.uid]
+        and pod.deleted is not None
+        and int(pod.deleted.sent) <= int(pod.history[pod.ends_at].sent)
+    )
 
 
 def _check_pod(pod, seen, endings, findings):

@@ -143,6 +143,22 @@ def test_a_gap_excuses_a_pod_that_ended_and_went_inside_it(history, logged):
     assert history.findings.counts["pod endings hidden by a gap"] == 1
 
 
+@pytest.mark.parametrize(("deleted_at", "found"), [(19.9, set()), (20.1, {"wrong ending"})])
+def test_a_gap_excuses_a_success_taken_for_a_deletion_only_within_one_second(
+    history, deleted_at, found
+):
+    history.pod("before", 8)
+    history.pod("tied", 18, logged=(), deleted_at=deleted_at)
+    history.gap(10, 20)
+    for step, change in ((1, "added"), (2, "deleted")):
+        history.record("tied", step, 20, change)
+        pod = history.log[-1][1].pod
+        pod.deletion_at = pod.containers[0].finished_at = 19_000
+    history.pod("after", 21)
+
+    assert history.found() == found
+
+
 def test_nothing_is_excused_without_a_notice(history):
     found = around_a_gap(history, lambda h: h.pod("hid", 12, logged=()), notice=None)
 
