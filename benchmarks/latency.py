@@ -15,6 +15,11 @@ from podwire import queries
 from podwire.schemas import topics
 
 _RATE, _TIMED_RATE, _SECONDS = 500, 20, 15
+_GROUP = 10
+# A broker's compiler takes most of a core for its first minutes.
+_WARM_UP_ROUNDS = 9
+# The tests' flags make a broker quick to start, but leave it slow, and pausing for 40 to 80 ms.
+_SERVER_JVM = ["-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-Xms512m", "-XX:+AlwaysPreTouch"]
 _STEPS = (load.CREATED, load.RUNNING, load.ENDED)
 _LEGS = _WHOLE, _TO_WATCHER, _TO_READER = (
     "from the write to the subscriber",
@@ -26,12 +31,13 @@ _FIGURES = (statistics.median, lambda took: statistics.quantiles(took, n=100)[-1
 
 def measure(rounds: int) -> None:
     # The API server and etcd would otherwise take over half of a small machine.
-    with mock.patch.dict(os.environ, GOGC="800"), rig.started() as bench:
+    with mock.patch.dict(os.environ, GOGC="200"), rig.started(_SERVER_JVM) as bench:
         bench.watcher()
         bench.consumer("status")
         with queries.Follower(bench.site.bus, topics.WORKFLOW_STATUS, queries.RunFilter()) as runs:
-            _one_round(bench, runs, _SECONDS)  # Warms up the broker.
-            results = [_one_round(bench, runs, _SECONDS) for _ in range(rounds)]
+            for _ in range(_WARM_UP_ROUNDS):
+                _one_round(bench, runs, _SECONDS)
+            results = [_one_round(bench, runs, 2 * _SECONDS) for _ in range(rounds)]
     print(f"{rig.spread([rate for rate, _ in results])} changes a second\n")
     rows = [
         [leg, *(rig.spread([figure(took[leg]) for _, took in results]) for figure in _FIGURES)]
@@ -58,7 +64,7 @@ def _one_round(
     with ThreadPoolExecutor(2) as pool:
         writers = [
             pool.submit(bench.writes.play, stamped()),
-            pool.submit(bench.copies.play, load.paced(rest, _RATE - _TIMED_RATE)),
+            pool.submit(bench.copies.play_in_groups, load.paced(rest, _RATE - _TIMED_RATE), _GROUP),
         ]
         while len(took[_WHOLE]) < len(timed):
             if time.monotonic() - began > 10 * seconds:

@@ -6,10 +6,8 @@ server then watches, encodes and serves those pods like any others.
 """
 
 import abc
-import base64
 import contextlib
 import gzip
-import http.client
 import itertools
 import re
 import time
@@ -20,6 +18,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from benchmarks.etcd import Etcd
 from podwire.kube import resources
 from podwire.kube.api import Api
 from podwire.replay import recording
@@ -160,8 +159,7 @@ class Copies(Writer):
 
     def __init__(self, server: ApiServer, writes: Writes) -> None:
         self._writes = writes
-        address = server.etcd_url.removeprefix("http://")
-        self._etcd = [http.client.HTTPConnection(address) for _ in range(_LANES)]
+        self._etcd = Etcd(server.etcd_url)
         self._originals = {pod.fails: self._record(pod) for pod in (Pod(10, 11), Pod(12, 13))}
         self._beats = itertools.count()
 
@@ -170,17 +168,27 @@ class Copies(Writer):
         return sum(len(self._originals[False].served[step]) for step in LIFE) / len(LIFE)
 
     def write(self, pod: Pod, step: int) -> None:
-        if step == DELETED:
-            self._call("deleterange", pod)
-            return
-        value = self._copy(pod, lambda original: original.stored[step])
-        if step == RELABELLED:
-            value = value.replace(b"beat-00000000", b"beat-%08d" % next(self._beats))
-        self._call("put", pod, value=base64.b64encode(value).decode())
+        self._etcd.write([self._entry(pod, step)])
+
+    def play_in_groups(self, changes: Iterator[Change], size: int) -> None:
+        """Cheaper still. A group shares one revision, so a reopened watch may miss some of it."""
+        while group := list(itertools.islice(changes, size)):
+            self._etcd.write(self._entry(*change) for change in group)
 
     def served(self, pod: Pod, step: int) -> bytes:
         """The line that a watch would give for this change."""
         return self._copy(pod, lambda original: original.served[step])
+
+    def _entry(self, pod: Pod, step: int) -> tuple[bytes, bytes | None]:
+        if step == DELETED:
+            return self._key(pod), None
+        value = self._copy(pod, lambda original: original.stored[step])
+        if step == RELABELLED:
+            value = value.replace(b"beat-00000000", b"beat-%08d" % next(self._beats))
+        return self._key(pod), value
+
+    def _key(self, pod: Pod) -> bytes:
+        return f"/registry/pods/{self._writes.namespace}/{pod.name}".encode()
 
     def _copy(self, pod: Pod, form: Callable[[_Original], bytes]) -> bytes:
         original = self._originals[pod.fails]
@@ -203,16 +211,5 @@ class Copies(Writer):
         served, stored = dict(zip(steps, lines, strict=True)), {}
         for step in set(steps) - {DELETED}:
             meta = orjson.loads(served[step])["object"]["metadata"]
-            found = self._call("range", pod, revision=meta["resourceVersion"])
-            stored[step] = base64.b64decode(found["kvs"][0]["value"])
+            stored[step] = self._etcd.read(self._key(pod), meta["resourceVersion"])
         return _Original(pod, meta["uid"].encode(), served, stored)
-
-    def _call(self, method: str, pod: Pod, **fields: str) -> Any:
-        key = f"/registry/pods/{self._writes.namespace}/{pod.name}".encode()
-        body = orjson.dumps({"key": base64.b64encode(key).decode(), **fields})
-        connection = self._etcd[pod.number % _LANES]
-        connection.request("POST", f"/v3/kv/{method}", body)
-        response = connection.getresponse()
-        if response.status != 200:
-            raise RuntimeError(f"etcd refused a {method}: {response.read().decode()}")
-        return orjson.loads(response.read())

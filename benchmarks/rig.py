@@ -17,6 +17,7 @@ from podwire.consumers import registry
 from podwire.schemas import topics
 from tests.processes import Process, Site
 from tests.servers import ApiServer, Kafka
+from tests.servers.kafka import QUICK_START
 
 CONSUMERS = [consumer.view.name for consumer in registry.STANDARD]
 NAMESPACE = "default"
@@ -78,10 +79,10 @@ class Rig:
 
 
 @contextlib.contextmanager
-def started() -> Iterator[Rig]:
+def started(jvm_flags: Sequence[str] = QUICK_START) -> Iterator[Rig]:
     with (
         ApiServer(native=True) as server,
-        Kafka(native=True) as kafka,
+        Kafka(native=True, jvm_flags=jvm_flags) as kafka,
         tempfile.TemporaryDirectory(prefix="podwire-bench-") as directory,
         contextlib.closing(Rig(server, kafka, Path(directory))) as rig,
     ):

@@ -2,6 +2,7 @@
 
 import socket
 import tempfile
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Self
@@ -44,10 +45,16 @@ class Kafka:
     bootstrap: str
 
     def __init__(
-        self, *, host: str = LOOPBACK, port: int | None = None, native: bool = False
+        self,
+        *,
+        host: str = LOOPBACK,
+        port: int | None = None,
+        native: bool = False,
+        jvm_flags: Sequence[str] = QUICK_START,
     ) -> None:
         self._host = host
         self._requested_port = port
+        self._jvm_flags = jvm_flags
         self._native = native or host != LOOPBACK  # containers are published on loopback only
 
     def __enter__(self) -> Self:
@@ -86,7 +93,7 @@ class Kafka:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="podwire-kafka-")))
         settings = self._configure(self._host)
         self._require_free_address()
-        return stack.enter_context(native_broker(directory, settings))
+        return stack.enter_context(native_broker(directory, settings, flags=self._jvm_flags))
 
     def _start_container(self, stack: ExitStack) -> program.Program:
         from tests.servers.container import Container  # slow to import
@@ -111,10 +118,12 @@ class Kafka:
             raise ServerError("the broker has not registered")
 
 
-def native_broker(directory: Path, settings: dict[str, str], heap: str = HEAP) -> process.Process:
+def native_broker(
+    directory: Path, settings: dict[str, str], heap: str = HEAP, flags: Sequence[str] = QUICK_START
+) -> process.Process:
     """Formats a broker's storage in `directory`. The broker starts when it is entered."""
     jars = java.jars(f"kafka-{VERSION}", ARTIFACTS)
-    jvm = [java.home() / "bin" / "java", heap, *QUICK_START, "-cp", jars / "*"]
+    jvm = [java.home() / "bin" / "java", heap, *flags, "-cp", jars / "*"]
     settings = settings | {"log.dirs": str(directory / "data")}
     properties = directory / "server.properties"
     properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
