@@ -87,6 +87,9 @@ class Launcher:
         live = list(self._pods.held(namespace, run.metadata.uid)) if has_pods else []
         plan = self._plan(run, namespace, live, verdicts, rejection, memory)
         removal = Removal(self._pods, self._settings, run, namespace)
+        if plan.to_stop or plan.to_create or plan.survey.to_release:
+            # A launcher that stalled would take its successor's pods for strays.
+            self._runs.confirm(run)
         if not plan.ending:
             self._runs.hold(run, held=True)
         if plan.finishes:

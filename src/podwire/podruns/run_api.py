@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from podwire.kube import resources
-from podwire.kube.api import Api
+from podwire.kube.api import Api, ApiError
 from podwire.schemas import podrun
 from podwire.schemas.podrun_status import Status
 
@@ -33,6 +33,13 @@ class RunApi:
             empty = podrun.Spec(stages=[])
             run = podrun.PodRun(metadata=shell.metadata, spec=empty, status=shell.status)
             return run, str(error)
+
+    def confirm(self, run: podrun.PodRun) -> None:
+        """Fails as a write would if the run has changed since it was read."""
+        meta = run.metadata
+        now, _ = self.get(meta.namespace, meta.name)
+        if now is None or now.metadata.resource_version != meta.resource_version:
+            raise ApiError(409, {"message": f"the PodRun {meta.name} has changed"})
 
     def write_status(self, run: podrun.PodRun, status: Status) -> None:
         if status != run.status:

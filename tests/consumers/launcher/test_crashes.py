@@ -1,4 +1,4 @@
-"""A launcher that dies at each of its writes in turn, on a real API server."""
+"""A launcher that dies at each of its writes in turn, or is overtaken, on a real API server."""
 
 import contextlib
 import re
@@ -15,6 +15,11 @@ from tests.consumers.launcher.runs import stage, verdict
 
 SETTINGS = loading.from_mapping({"launcher": {"workers": 1}})
 OUTCOMES = {"work-0-1": "Flaky", "work-1-1": "PodDeleted", "work-2-1": "NonZeroExit"}
+
+
+def note(pod, outcome):
+    subject = msgspec.Raw(msgspec.json.encode(verdict(pod, outcome)))
+    return Action(key="", watcher="", consumer="", kind="verdict", subject=subject)
 
 
 class Killed(BaseException):
@@ -48,8 +53,7 @@ def test_no_index_ever_has_two_live_pods_and_the_run_ends(cluster, runs, cancels
     api, notes, attempts = DyingApi(str(cluster.server.kubeconfig)), [], []
 
     def judge(pod, outcome):
-        subject = msgspec.Raw(msgspec.json.encode(verdict(pod, outcome)))
-        notes.append(Action(key="", watcher="", consumer="", kind="verdict", subject=subject))
+        notes.append(note(pod, outcome))
 
     for turn in range(300):
         api.dead.clear()
@@ -81,3 +85,27 @@ def test_no_index_ever_has_two_live_pods_and_the_run_ends(cluster, runs, cancels
     else:
         assert (run["status"]["phase"], run["status"]["progress"]) == ("Succeeded", "4/5")
         assert set(attempts) == {*OUTCOMES, "work-0-2", "work-1-2", "work-3-1", "web-1"}
+
+
+def test_a_launcher_that_was_overtaken_leaves_its_successors_pod_alone(cluster, runs):
+    def settle(notes):
+        for _ in range(3):
+            Launcher(SETTINGS, Api(kubeconfig)).reconcile(cluster.namespace, "job", notes)
+
+    class StallsAfterItsFirstRead(Api):
+        def get(self, *arguments):
+            found, self.get = super().get(*arguments), super().get
+            settle([note(failed, "Flaky")])
+            runs.schedule()
+            return found
+
+    kubeconfig = str(cluster.server.kubeconfig)
+    runs.submit(stage(maxAttempts=2, retry={"backoffSeconds": 0}))
+    settle([])
+    failed = cluster.finish(runs.schedule()[0], 1)
+    settle([])
+
+    Launcher(SETTINGS, StallsAfterItsFirstRead(kubeconfig)).reconcile(cluster.namespace, "job", [])
+
+    [retry] = [pod for pod in runs.pods() if pod["status"]["phase"] == "Running"]
+    assert "deletionTimestamp" not in retry["metadata"]
