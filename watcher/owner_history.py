@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 
 from podwire.engines.claims import NamedOwner
-from podwire.errors import PodwireError
+from podwire.errors import PodwireError, Unreachable
 from podwire.kube import objects
 from podwire.kube.api import NETWORK_ERRORS, Api
 from podwire.kube.resources import Resource
@@ -58,6 +58,8 @@ def catch_up(
     for group, history in zip(lagging.values(), histories, strict=True):
         for doubt in group:
             events = history.result()[doubt.named.name]
+            if _would_overtake(translator.known, doubt, events):
+                doubt.found = Unreachable("the changes that came before did not arrive")
             if events and events[-1].type == "DELETED":
                 events.pop()  # Forgotten now, it would be logged afresh when the watch brings it.
             elif events and doubt.found is None:
@@ -66,6 +68,18 @@ def catch_up(
                 deleted = event.type == "DELETED"
                 records += translator.owner(doubt.named.kind, event.object, deleted=deleted)
     return records
+
+
+def _would_overtake(known: Known, doubt: Doubt, events: list[Event]) -> bool:
+    """Once the read is logged, the watch's word on an earlier owner of that name is dropped.
+
+    Only a dying pod's verdict, which cannot wait, is worth that risk, and only if none is known.
+    """
+    if not (present := _version_of(doubt.found)):
+        return False
+    if events and not is_newer(present, _version_of(events[-1].object)):
+        return False
+    return not doubt.pod_died or f"{doubt.named.namespace}/{doubt.named.id}" in known.owners
 
 
 def _lags(known: Known, entry_id: str, doubt: Doubt) -> bool:
@@ -87,12 +101,13 @@ def position(known: Known, doubt: Doubt) -> str:
 def _changes(api: Api, doubts: list[Doubt], version: str) -> dict[str, list[Event]]:
     """By name, for owners of one kind and namespace, up to what their reads found.
 
-    After a failure it gives what it has: the watch itself then reports any gap.
+    After a failure it gives what it has.
     """
     path = doubts[0].resource.path(doubts[0].named.namespace)
     present = {doubt.named.name: _version_of(doubt.found) for doubt in doubts}
     found: dict[str, list[Event]] = {name: [] for name in present}
     awaited = set(present)
+    certain = {name for name, version in present.items() if version}  # Their change must come.
     query = {"watch": "true", "resourceVersion": version}
     if len(present) == 1:
         query["fieldSelector"] = f"metadata.name={next(iter(present))}"
@@ -109,11 +124,13 @@ def _changes(api: Api, doubts: list[Doubt], version: str) -> dict[str, list[Even
                     heard_at = time.monotonic()
                     found[meta.name].append(event)
                     awaited.add(meta.name)
+                    if not is_newer(present[meta.name], meta.resource_version):
+                        certain.discard(meta.name)
                     is_gone = event.type == "DELETED"
                     if present[meta.name] == _version_of(None if is_gone else event.object):
                         awaited.remove(meta.name)
             now = time.monotonic()
-            is_quiet = stream.drained and now - heard_at > _SILENCE_SECONDS
+            is_quiet = not certain and stream.drained and now - heard_at > _SILENCE_SECONDS
             if is_quiet or now - began > _LONGEST_SECONDS:
                 break
     return found

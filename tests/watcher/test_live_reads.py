@@ -2,12 +2,14 @@
 
 import contextlib
 import threading
+import time
 
 import pytest
 
 from podwire.bus.base import Stopping
 from podwire.kube import objects, resources
 from podwire.kube.api import Api, ApiError
+from podwire.kube.stream import WatchStream
 from podwire.schemas import log
 from podwire.settings import loading
 from podwire.watcher.intake import Intake
@@ -102,6 +104,43 @@ def test_a_verdict_still_on_its_way_is_not_lost_to_a_read_that_finds_its_owner_g
     ending = [("deleted", "Succeeded"), ("added", "")] if is_reused else [("missing", "")]
     said = [(record.change, record.owner.phase) for record in owners]
     assert said == [("added", ""), ("modified", "Succeeded"), *ending]
+
+
+@pytest.mark.parametrize("history", ["late", "refused"])
+def test_a_read_never_overtakes_an_earlier_owner_of_the_same_name(
+    cluster, pods_change, known, monkeypatch, history
+):
+    def read_late(stream, timeout):
+        stream.drained = time.monotonic() < silent_until
+        return read(stream, timeout) if not stream.drained else time.sleep(timeout) or []
+
+    def refuse(*arguments, **named):
+        raise ApiError(429, {})
+
+    earlier = cluster.create_job("earlier")["metadata"]["resourceVersion"]
+    known.checkpoints.put("jobs.batch", Checkpoint(earlier, 0, "", ""))
+    job = cluster.create_job("job")
+    cluster.complete_job(job)
+    cluster.server.request("DELETE", cluster.path(job), {"propagationPolicy": "Background"})
+    pod = cluster.start_job_pod("job-2", cluster.create_job("job"))
+
+    read, silent_until = WatchStream.read, time.monotonic() + 1.5
+    with monkeypatch.context() as patch:
+        if history == "late":
+            patch.setattr(WatchStream, "read", read_late)
+        else:
+            patch.setattr(Api, "watch", refuse)
+        records = pods_change(pod)
+    if history == "refused":
+        records += waiting.until(pods_change)
+
+    said = [(r.change, r.owner.phase) for _, r in records if isinstance(r, log.OwnerChange)]
+    assert said == [
+        ("added", ""),
+        ("modified", "Succeeded"),
+        ("deleted", "Succeeded"),
+        ("added", ""),
+    ]
 
 
 def test_an_owner_that_could_not_be_read_is_read_again(cluster, pods_change, monkeypatch):
