@@ -1,7 +1,5 @@
 """`crd` and `release`: the commands that prepare a cluster for PodRuns, and undo that."""
 
-from importlib import resources
-
 import click
 
 from podwire.cli import options, terminal
@@ -14,6 +12,8 @@ def crd(invocation: Invocation) -> None:
 
     To install them: podwire crd | kubectl apply -f -
     """
+    from importlib import resources
+
     import yaml
 
     from podwire.consumers.launcher import rights
