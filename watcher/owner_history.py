@@ -75,11 +75,14 @@ def _would_overtake(known: Known, doubt: Doubt, events: list[Event]) -> bool:
 
     Only a dying pod's verdict, which cannot wait, is worth that risk, and only if none is known.
     """
-    if not (present := _version_of(doubt.found)):
-        return False
-    if events and not is_newer(present, _version_of(events[-1].object)):
+    if not _falls_short(events, _version_of(doubt.found)):
         return False
     return not doubt.pod_died or f"{doubt.named.namespace}/{doubt.named.id}" in known.owners
+
+
+def _falls_short(events: list[Event], present: str) -> bool:
+    """Whether the change that a read found, if it found an owner, is still to come."""
+    return is_newer(present, _version_of(events[-1].object)) if events else bool(present)
 
 
 def _lags(known: Known, entry_id: str, doubt: Doubt) -> bool:
@@ -107,7 +110,6 @@ def _changes(api: Api, doubts: list[Doubt], version: str) -> dict[str, list[Even
     present = {doubt.named.name: _version_of(doubt.found) for doubt in doubts}
     found: dict[str, list[Event]] = {name: [] for name in present}
     awaited = set(present)
-    certain = {name for name, version in present.items() if version}  # Their change must come.
     query = {"watch": "true", "resourceVersion": version}
     if len(present) == 1:
         query["fieldSelector"] = f"metadata.name={next(iter(present))}"
@@ -124,14 +126,13 @@ def _changes(api: Api, doubts: list[Doubt], version: str) -> dict[str, list[Even
                     heard_at = time.monotonic()
                     found[meta.name].append(event)
                     awaited.add(meta.name)
-                    if not is_newer(present[meta.name], meta.resource_version):
-                        certain.discard(meta.name)
                     is_gone = event.type == "DELETED"
                     if present[meta.name] == _version_of(None if is_gone else event.object):
                         awaited.remove(meta.name)
             now = time.monotonic()
-            is_quiet = not certain and stream.drained and now - heard_at > _SILENCE_SECONDS
-            if is_quiet or now - began > _LONGEST_SECONDS:
+            is_quiet = stream.drained and now - heard_at > _SILENCE_SECONDS
+            is_due = any(_falls_short(found[name], present[name]) for name in present)
+            if (is_quiet and not is_due) or now - began > _LONGEST_SECONDS:
                 break
     return found
 
