@@ -43,6 +43,28 @@ def connect(kafka, prefix):
     return connected
 
 
+@pytest.fixture
+def leave_open(kafka, prefix):
+    """Has another producer begin a transaction on partition 0, and not end it."""
+
+    def left(topic, milliseconds=60_000):
+        producer = confluent_kafka.Producer(
+            {
+                "bootstrap.servers": kafka.bootstrap,
+                "transactional.id": f"{prefix}other",
+                "transaction.timeout.ms": milliseconds,
+                "log_level": 0,
+            }
+        )
+        producer.init_transactions(30)
+        producer.begin_transaction()
+        producer.produce(prefix + topic.name, b"never committed", b"a", 0)
+        producer.flush(30)
+        return producer
+
+    return left
+
+
 def write(bus, *records):
     with contextlib.closing(bus.writer("writer", NEVER)) as writer:
         writer.commit(records)
@@ -77,24 +99,40 @@ def test_records_are_cloud_events_whose_id_follows_from_their_content(connect, k
     assert (first["ce_type"], first["content-type"]) == (b"dev.podwire.Tick", b"application/avro")
 
 
-def test_state_is_read_past_a_dead_writers_open_transaction(connect, kafka, prefix):
+def test_state_is_read_past_a_dead_writers_open_transaction(connect, leave_open):
     bus = connect()
     bus.ensure(STATE, 1)
-    dead = confluent_kafka.Producer(
-        {
-            "bootstrap.servers": kafka.bootstrap,
-            "transactional.id": f"{prefix}dead",
-            "transaction.timeout.ms": 3000,
-            "log_level": 0,
-        }
-    )
-    dead.init_transactions(30)
-    dead.begin_transaction()
-    dead.produce(prefix + STATE.name, b"never committed", b"a", 0)
-    dead.flush(30)
+    leave_open(STATE, milliseconds=3000)
     write(bus, base.Outgoing(STATE, b"b", b"committed later", 0))
 
     assert bus.load(STATE, 0, NEVER) == {b"b": b"committed later"}
+
+
+@pytest.mark.parametrize("since", [None, 1])
+def test_a_reader_is_behind_until_it_has_all_that_was_committed(connect, leave_open, since):
+    bus = connect(1)
+    write(bus, base.Outgoing(INPUT, b"run", b"before"))
+    slow = leave_open(INPUT)
+    write(bus, base.Outgoing(INPUT, b"run", b"after"))
+    reader = bus.reader(INPUT, since=since)
+
+    early = waiting.until(lambda: reader.poll(0.1)) + reader.poll(0.5)
+    assert not reader.caught_up
+    slow.abort_transaction(30)
+
+    late = [message for batch in base.to_end(reader) for message in batch]
+    assert [message.value for message in early + late] == [b"before", b"after"]
+
+
+def test_a_transaction_that_stays_open_is_named_as_what_holds_a_reader(
+    connect, leave_open, monkeypatch
+):
+    bus = connect(2)
+    leave_open(INPUT)
+    monkeypatch.setattr("podwire.bus.kafka.reader._HELD_SECONDS", 0)
+
+    with pytest.raises(base.Interrupted, match="a transaction on partition 0 stays open"):
+        read(bus)
 
 
 def test_a_member_that_lost_its_partitions_cannot_commit(connect):
@@ -162,8 +200,7 @@ def test_a_member_whose_offsets_never_return_goes_on_with_a_new_producer(connect
         waiting.until(lambda: member.poll(0.1).messages)
         member.commit([base.Outgoing(topics.FAILURES, b"run", b"once")], {0: 1})
 
-    published = waiting.until(lambda: read(bus, topics.FAILURES))
-    assert [message.value for message in published] == [b"once"]
+    assert [message.value for message in read(bus, topics.FAILURES)] == [b"once"]
 
 
 def test_a_consumer_stops_when_retention_has_taken_unread_records(connect, kafka, prefix):

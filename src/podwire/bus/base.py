@@ -57,7 +57,7 @@ class Stopping(Exception):
 class Reader(Protocol):
     """Reads committed records, belongs to no group, and stores nothing."""
 
-    caught_up: bool
+    caught_up: bool  # It has given all that was committed before it was opened.
 
     def poll(self, timeout: float) -> list[Message]: ...
     def close(self) -> None: ...

@@ -1,5 +1,6 @@
 """Topics and offsets, and the factory for readers, writers and group members."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Sequence
@@ -24,7 +25,6 @@ from podwire.errors import BadInput, Unreachable
 from podwire.schemas.topics import Topic
 from podwire.settings.model import BusSettings
 
-_RESTORE_STALL_SECONDS = 120
 _NO_SUCH_RECORD = -1
 
 
@@ -66,11 +66,9 @@ class KafkaBus:
         return int(confluent_kafka.murmur2(key, partitions))
 
     def bounds(self, topic: Topic) -> list[tuple[int, int]]:
-        chosen, level = range(self.partitions(topic)), IsolationLevel.READ_UNCOMMITTED
-        if not chosen:
-            return []
+        chosen = range(self.partitions(topic))
         firsts = self._offsets(topic, chosen, admin.OffsetSpec.earliest())
-        ends = self._offsets(topic, chosen, admin.OffsetSpec.latest(), level)
+        ends = self._ends(topic, chosen)
         return [(firsts[partition], ends[partition]) for partition in chosen]
 
     def is_trimmed(self, topic: Topic, partition: int) -> bool:
@@ -87,39 +85,28 @@ class KafkaBus:
         # A new client takes half a second to find the beginning. If 0 is gone, it then does.
         starts = dict.fromkeys(chosen, 0)
         if since is not None:
-            ends = self._offsets(topic, chosen, admin.OffsetSpec.latest())
+            stable = self._offsets(topic, chosen, admin.OffsetSpec.latest())
             spec = admin.OffsetSpec.for_timestamp(max(since, 0))
             found = self._offsets(topic, chosen, spec, may_be_none=True)
-            starts = {part: found[part] if found[part] >= 0 else ends[part] for part in chosen}
-        return KafkaReader(self._clients, self._name(topic), starts, key_part)
+            starts = {part: found[part] if found[part] >= 0 else stable[part] for part in chosen}
+        ends = self._ends(topic, chosen)
+        return KafkaReader(self._clients, self._name(topic), starts, ends, key_part)
 
     def load(self, topic: Topic, partition: int, stop: threading.Event) -> dict[bytes, bytes]:
-        # A dead writer's open transaction hides what was committed after it, and the committed
-        # end stops short of it too. So the target is the end of everything written.
-        spec, level = admin.OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED
-        target = self._offsets(topic, [partition], spec, level)[partition]
         latest: dict[bytes, bytes] = {}
-        if not target:
+        ends = self._ends(topic, [partition])
+        if not ends[partition]:
             return latest
-        reader = self.reader(topic, [partition])
-        try:
-            progressed_at = time.monotonic()
-            while reader.positions[partition] < target:
+        reader = KafkaReader(self._clients, self._name(topic), {partition: 0}, ends, b"")
+        with contextlib.closing(reader):
+            while not reader.caught_up:
                 if stop.is_set():
                     raise Stopping
                 for message in reader.poll(0.5):
-                    progressed_at = time.monotonic()
                     if message.value:
                         latest[message.key] = message.value
                     else:
                         latest.pop(message.key, None)
-                if time.monotonic() - progressed_at > _RESTORE_STALL_SECONDS:
-                    raise Interrupted(
-                        f"cannot read {self._name(topic)} to its end: a transaction on partition "
-                        f"{partition} stays open; find it with kafka-transactions.sh find-hanging"
-                    )
-        finally:
-            reader.close()
         return latest
 
     def writer(self, name: str, stop: threading.Event) -> KafkaWriter:
@@ -148,6 +135,11 @@ class KafkaBus:
                 f"{name} has cleanup.policy={policy}, which would lose records: set it to {wanted}"
             )
 
+    def _ends(self, topic: Topic, partitions: Sequence[int]) -> dict[int, int]:
+        """Of all that is written, committed or not."""
+        latest = admin.OffsetSpec.latest()
+        return self._offsets(topic, partitions, latest, IsolationLevel.READ_UNCOMMITTED)
+
     def _offsets(
         self,
         topic: Topic,
@@ -157,6 +149,8 @@ class KafkaBus:
         *,
         may_be_none: bool = False,
     ) -> dict[int, int]:
+        if not partitions:
+            return {}
         name = self._name(topic)
         doing = f"find the offsets of {name} on"
         request = {TopicPartition(name, partition): spec for partition in partitions}

@@ -6,10 +6,11 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
-from podwire.bus.base import Message
+from podwire.bus.base import Interrupted, Message
 from podwire.bus.kafka.clients import REQUEST_SECONDS, Clients
 
 _BATCH = 2000
+_HELD_SECONDS = 120  # Well over what a dead writer's transaction takes to expire.
 _LASTING_ERRORS = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -42,8 +43,19 @@ def raise_if_lasting(clients: Clients, topic: str, error: KafkaError) -> None:
 
 
 class KafkaReader:
+    """It has caught up once it is past `ends`, which count what is uncommitted too.
+
+    The committed end stops at the oldest open transaction, and so can hide later commits. Brokers
+    also answer a commit before they mark it in each partition.
+    """
+
     def __init__(
-        self, clients: Clients, topic: str, starts: Mapping[int, int], key_part: bytes
+        self,
+        clients: Clients,
+        topic: str,
+        starts: Mapping[int, int],
+        ends: Mapping[int, int],
+        key_part: bytes,
     ) -> None:
         self._clients, self._topic, self._key_part = clients, topic, key_part
         self._consumer = clients.make(
@@ -59,31 +71,49 @@ class KafkaReader:
             },
         )
         self._consumer.assign([TopicPartition(topic, *start) for start in starts.items()])
-        self._behind = set(starts)
-        self._heard_at = time.monotonic()
-        self.positions = dict.fromkeys(starts, 0)
+        self._behind = dict(ends)
+        self._at_committed_end: set[int] = set()
+        self._waited = 0.0  # In `poll` alone, as the caller may be slow.
         self.caught_up = not starts
 
     def poll(self, timeout: float) -> list[Message]:
         messages, key_part = [], self._key_part
+        began = time.monotonic()
         fetched = fetch(self._consumer, timeout)
+        # Records of other partitions must not hide that one is stuck.
+        has_moved = not self._behind or any(raw.partition() in self._behind for raw in fetched)
+        self._waited = 0 if has_moved else self._waited + time.monotonic() - began
         for raw in fetched:
             error = raw.error()
             if error is None:
                 if key_part in (raw.key() or b""):
                     messages.append(as_message(raw))
             elif error.code() == KafkaError._PARTITION_EOF:
-                self.positions[raw.partition()] = raw.offset()
-                self._behind.discard(raw.partition())
+                self._at_committed_end.add(raw.partition())
+                self._reached(raw.partition(), raw.offset())
             else:
                 raise_if_lasting(self._clients, self._topic, error)
+        # A partition that is written to all the time may never report an end.
+        if fetched and (last := fetched[-1]).error() is None:
+            self._reached(last.partition(), last.offset() + 1)
         self.caught_up = not self._behind
-        if fetched:
-            self._heard_at = time.monotonic()
-        elif self._behind and time.monotonic() - self._heard_at > 3 * REQUEST_SECONDS:
-            timed_out = KafkaError(KafkaError._TIMED_OUT)
-            raise self._clients.failure(f"read {self._topic} from", timed_out)
+        self._check_patience()
         return messages
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _reached(self, partition: int, offset: int) -> None:
+        if offset >= self._behind.get(partition, 0):
+            self._behind.pop(partition, None)
+
+    def _check_patience(self) -> None:
+        held = self._at_committed_end & self._behind.keys()
+        if held and self._waited > _HELD_SECONDS:
+            raise Interrupted(
+                f"cannot read {self._topic} to its end: a transaction on partition {min(held)} "
+                "stays open; find it with kafka-transactions.sh find-hanging"
+            )
+        if not held and self._waited > 3 * REQUEST_SECONDS:
+            timed_out = KafkaError(KafkaError._TIMED_OUT)
+            raise self._clients.failure(f"read {self._topic} from", timed_out)
