@@ -47,8 +47,12 @@ class Rig:
         self.site.until(lambda: " as default/all" in watcher.stderr, PATIENCE)
         return watcher
 
+    def start_consumer(self, name: str) -> Process:
+        """With a name in its group, as the chart gives it."""
+        return self.site.start("consumer", name, "-X", "group.instance.id=bench")
+
     def consumer(self, name: str) -> Process:
-        consumer = self.site.start("consumer", name)
+        consumer = self.start_consumer(name)
         self.site.until(lambda: "reading partitions" in consumer.stderr, PATIENCE)
         return consumer
 

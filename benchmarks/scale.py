@@ -83,7 +83,7 @@ def _restarts(bench: rig.Rig, roles: dict[str, Process], rounds: int) -> Iterato
         bench.copies.play(load.lives(load.pods(1), [load.RUNNING]))
         began = time.monotonic()
         is_watcher = name == "watcher"
-        roles[name] = bench.start_watcher() if is_watcher else bench.site.start("consumer", name)
+        roles[name] = bench.start_watcher() if is_watcher else bench.start_consumer(name)
         bench.await_published(1)
         if not is_watcher:
             bench.await_consumed(name)

@@ -65,6 +65,12 @@ name: podwire
 args: {{ toJson $role.args }}
 {{ include "podwire.container" . }}
   - {name: PODWIRE_MONITORING_LISTEN, value: ":{{ $.Values.metrics.port }}"}
+  {{- if eq (first $role.args) "consumer" }}
+  # A container that restarts then takes its partitions back at once.
+  - name: PODWIRE_KAFKA_GROUP_INSTANCE_ID
+    valueFrom:
+      fieldRef: {fieldPath: metadata.uid}
+  {{- end }}
   {{- with $role.lease }}
   - {name: PODWIRE_ELECTION_NAMESPACE, value: {{ quote $.Release.Namespace }}}
   - {name: PODWIRE_ELECTION_NAME, value: {{ quote . }}}

@@ -23,6 +23,8 @@ from tests import waiting
 
 INPUT, STATE = topics.POD_EVENTS, topics.state_of("test")
 NEVER = threading.Event()
+# No test lasts as long as this session.
+NAMED = {"group.instance.id": "pod-1", "session.timeout.ms": 290_000}
 
 
 @pytest.fixture
@@ -47,11 +49,11 @@ def connect(kafka, prefix):
 def leave_open(kafka, prefix):
     """Has another producer begin a transaction on partition 0, and not end it."""
 
-    def left(topic, milliseconds=60_000):
+    def left(topic, milliseconds=60_000, writer="other"):
         producer = confluent_kafka.Producer(
             {
                 "bootstrap.servers": kafka.bootstrap,
-                "transactional.id": f"{prefix}other",
+                "transactional.id": prefix + writer,
                 "transaction.timeout.ms": milliseconds,
                 "log_level": 0,
             }
@@ -151,6 +153,36 @@ def test_a_member_that_lost_its_partitions_cannot_commit(connect):
 
     assert message.offset == 0
     assert [message.value for message in read(bus, topics.FAILURES)] == [b"once"]
+
+
+def test_a_named_member_takes_the_place_of_its_dead_self_without_a_timeout(connect, leave_open):
+    bus = connect(1, **NAMED)
+    write(bus, base.Outgoing(INPUT, b"run", b"x"))
+    with contextlib.closing(bus.join("group", INPUT, NEVER)) as former:
+        waiting.until(lambda: former.poll(0.1).messages)
+        leave_open(INPUT, writer="group.pod-1", milliseconds=600_000)
+
+        with contextlib.closing(bus.join("group", INPUT, NEVER)) as restarted:
+            waiting.until(lambda: restarted.poll(0.1).messages)
+            restarted.commit([base.Outgoing(INPUT, b"run", b"once")], {0: 1})
+
+            with pytest.raises(base.Rebalanced):
+                former.commit([base.Outgoing(INPUT, b"run", b"twice")], {0: 1})
+            with pytest.raises(base.Rebalanced):  # Now with a producer that is not fenced.
+                former.commit([base.Outgoing(INPUT, b"run", b"twice")], {0: 1})
+            with pytest.raises(base.Fenced, match="pod-1: give each process its own"):
+                waiting.until(lambda: former.poll(0.1) is None)
+
+    assert [message.value for message in read(bus)] == [b"x", b"once"]
+
+
+def test_a_named_member_that_stops_cleanly_gives_up_its_partitions(connect):
+    with contextlib.closing(connect(2, **NAMED).join("group", INPUT, NEVER)) as stopping:
+        waiting.until(lambda: stopping.poll(0.1).assigned)
+
+    other = connect(2, **NAMED | {"group.instance.id": "pod-2"})
+    with contextlib.closing(other.join("group", INPUT, NEVER)) as successor:
+        assert waiting.until(lambda: successor.poll(0.1).assigned) == [0, 1]
 
 
 def test_a_member_skips_nothing_after_a_rebalance_that_overtakes_a_slow_fetch(connect):

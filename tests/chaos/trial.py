@@ -78,7 +78,8 @@ class Trial:
         for _ in range(2):
             self.site.start("watcher", "watcher")
         for role, names in world.CONSUMERS.items():
-            self.site.start(role, "consumer", *names)
+            named = ("-X", "group.instance.id=first") if role in world.NAMED else ()
+            self.site.start(role, "consumer", *names, *(named if plan.on_kafka else ()))
             if plan.on_kafka:
                 self.site.start(role, "consumer", *names, wanted=False)
         self.site.await_watching()

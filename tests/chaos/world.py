@@ -26,6 +26,8 @@ CONSUMERS = {
     "cleanup": ["cleanup"],
     "launcher": ["launcher"],
 }
+# The first replica of each has a name in its group, as under the chart. The others have none.
+NAMED = ("status", "launcher")
 ACTORS = ("cleanup", "launcher")
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"

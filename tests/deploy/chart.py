@@ -73,10 +73,9 @@ class Release:
         return self.deployments[role]["template"]["spec"]
 
     def environment(self, role, container=0):
-        """A value from a Secret reads as SECRET/KEY."""
+        """A value from a Secret reads as SECRET/KEY, and one from the pod as the field's path."""
         return {
-            entry["name"]: entry.get("value")
-            or "{name}/{key}".format(**entry["valueFrom"]["secretKeyRef"])
+            entry["name"]: entry.get("value") or _source(**entry["valueFrom"])
             for entry in self.pod(role)["containers"][container]["env"]
         }
 
@@ -120,3 +119,9 @@ def _rights_of(rule):
         for name in rule.get("resourceNames", [""]):
             named = " ".join(filter(None, (f"{resource}.{group}".rstrip("."), name)))
             yield from ((named, verb) for verb in rule["verbs"])
+
+
+def _source(**sources):
+    if secret := sources.get("secretKeyRef"):
+        return "{name}/{key}".format(**secret)
+    return sources["fieldRef"]["fieldPath"]

@@ -131,7 +131,8 @@ def test_kafka_credentials_come_from_secrets(kafka, expected):
     files = release.secret_files("status") if "ssl.ca.location" in expected else {}
     resolved = properties.resolve(release.settings("status").bus)
     assert {name: files.get(value, value) for name, value in resolved.items()} == expected | {
-        "bootstrap.servers": "kafka:9092"
+        "bootstrap.servers": "kafka:9092",
+        "group.instance.id": "metadata.uid",
     }
 
 

@@ -253,6 +253,17 @@ def test_it_refuses_while_the_consumer_runs(site, kafka):
             rebuild(site)
 
 
+def test_it_refuses_in_the_consumers_own_pod_too(site, kafka):
+    site.configure(bus={"brokers": kafka.bootstrap, "properties": {"group.instance.id": "pod"}})
+    publish(site, life_of("run"))
+
+    with consuming(site):
+        site.until(site.endings)
+        code, process = site.run("rebuild", "status")
+
+    assert (code, "status is running" in process.stderr) == (2, True)
+
+
 def test_a_record_of_a_newer_podwire_stops_it_before_it_changes_anything(site):
     publish(site, life_of("run"))
     catch_up(site)

@@ -94,6 +94,8 @@ def _patient_bus(place: BusSettings) -> Bus:
 
     if given := properties.resolve(place):
         patient = {name: value for name, value in _PATIENT.items() if name not in given}
+        # Run in a consumer's pod, it would take that one's place and believe that it was alone.
+        patient["group.instance.id"] = ""
         place = msgspec.structs.replace(place, properties={**place.properties, **patient})
     return bus.connect(place)
 

@@ -46,6 +46,7 @@ class Clients:
     def __init__(self, properties: Mapping[str, str], prefix: str) -> None:
         self.brokers = properties["bootstrap.servers"]
         self.prefix = prefix
+        self.instance = properties.get("group.instance.id", "")
         self.connected = False
         self.last_error: KafkaError | None = None
         self._properties = properties

@@ -2,8 +2,12 @@
 
 There is one way to recover, from a rebalance or an abort alike: forget everything, and resume
 from the committed offsets.
+
+With `group.instance.id`, a member that restarts takes its dead self's place at once, and ends the
+transaction that it left open. Otherwise both wait for a timeout.
 """
 
+import contextlib
 import logging
 import threading
 import time
@@ -34,6 +38,8 @@ from podwire.bus.kafka.writer import Aborted, KafkaWriter
 
 logger = logging.getLogger(__name__)
 
+_LEAVE_SECONDS = 2
+
 
 class KafkaMember:
     def __init__(self, clients: Clients, group: str, topic: str, stop: threading.Event) -> None:
@@ -55,6 +61,7 @@ class KafkaMember:
             required={
                 **reader.READ_COMMITTED,
                 "group.id": clients.prefix + group,
+                "group.instance.id": clients.instance or None,
                 "group.protocol": "classic",
                 "partition.assignment.strategy": "range",
                 "auto.offset.reset": "error",
@@ -81,13 +88,13 @@ class KafkaMember:
                     raise OffsetsLost(self._topic)
                 self._must_restore = True
             else:
-                reader.raise_if_lasting(self._clients, self._topic, error)
+                self._raise_if_lasting(error)
         return Delivery(None, messages)
 
     def assignment(self, timeout: float) -> list[int] | None:
         raw = self._consumer.poll(timeout)
         if raw is not None and (error := raw.error()):
-            reader.raise_if_lasting(self._clients, self._topic, error)
+            self._raise_if_lasting(error)
         # Rewinding waits out a former member's open transaction.
         return self._assigned if self._generation and self._rewind() else None
 
@@ -115,7 +122,25 @@ class KafkaMember:
     def close(self) -> None:
         self._closed.set()
         self._writer.close()
+        if self._clients.instance:
+            self._leave()
         self._consumer.close()
+
+    def _leave(self) -> None:
+        """Closing would keep a named member's place, though a new pod has another name."""
+        deadline = time.monotonic() + _LEAVE_SECONDS
+        with contextlib.suppress(KafkaException):
+            self._consumer.unsubscribe()
+            while self._consumer.memberid() and time.monotonic() < deadline:
+                self._consumer.poll(0.02)
+
+    def _raise_if_lasting(self, error: KafkaError) -> None:
+        if self._clients.instance and "fenced by other consumer" in error.str():
+            raise Fenced(
+                f"another process has joined {self._group} with the group.instance.id "
+                f"{self._clients.instance}: give each process its own"
+            )
+        reader.raise_if_lasting(self._clients, self._topic, error)
 
     def _watch_commits(self) -> None:
         """Sending offsets can block for a whole outage, with no word from librdkafka."""
@@ -125,7 +150,8 @@ class KafkaMember:
                 self._clients.note_wait()
 
     def _new_writer(self) -> KafkaWriter:
-        return KafkaWriter(self._clients, f"{self._group}.{uuid.uuid4().hex[:12]}", self._stop)
+        name = self._clients.instance or uuid.uuid4().hex[:12]
+        return KafkaWriter(self._clients, f"{self._group}.{name}", self._stop)
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._assigned = sorted(part.partition for part in partitions)
@@ -148,7 +174,7 @@ class KafkaMember:
             # This waits out a former owner's open transaction, so state is loaded only after it.
             committed = self._consumer.committed(wanted, timeout=REQUEST_SECONDS)
         except KafkaException as error:
-            reader.raise_if_lasting(self._clients, self._topic, error.args[0])
+            self._raise_if_lasting(error.args[0])
             committed = []
         if not committed or any(part.error for part in committed):
             if self._stop.wait(0.2):
@@ -163,5 +189,5 @@ class KafkaMember:
 
 
 def _why(cause: Exception) -> str:
-    """No other process has a member's transactional id, so fencing only means a timeout."""
+    """If the writer was fenced by a namesake and not a timeout, the next poll says so."""
     return "it timed out" if isinstance(cause, Fenced) else str(cause)[:200]
