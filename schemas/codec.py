@@ -7,6 +7,7 @@ old records can always be read.
 import contextlib
 import functools
 import io
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from importlib import resources
@@ -124,6 +125,9 @@ def encode_state(entry: object) -> bytes:
 
 def decode_state(data: bytes, entry_type: Any) -> Any:
     try:
+        # A restart reads hundreds of thousands, and the wrapper would take a third of its time.
+        if wrapper := _state_wrapper(STATE_FORMAT).match(data):
+            return formats.decode_whole("the stored state", data[wrapper.end() :], entry_type)
         entry: status.StateEntry = _state_codec().decode(data)
         formats.check_version("the stored state", entry.format, STATE_FORMAT)
         return formats.decode_whole("the stored state", entry.body, entry_type)
@@ -169,6 +173,12 @@ def _state_codec() -> Codec:
 def _state_start(version: int) -> bytes:
     """All that comes before the body, whose length is the last byte of an empty one."""
     return _state_codec().encode(status.StateEntry(version, b""))[:-1]
+
+
+@functools.cache
+def _state_wrapper(version: int) -> re.Pattern[bytes]:
+    """The start, and the body's length as Avro writes a number."""
+    return re.compile(re.escape(_state_start(version)) + rb"[\x80-\xff]*[\x00-\x7f]")
 
 
 def _branches(schema: Any) -> Iterator[tuple[bytes, str, Any]]:

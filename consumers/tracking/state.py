@@ -319,6 +319,7 @@ class State(Store):
             slot.key, slot.stage = shared(slot.key, slot.key), shared(slot.stage, slot.stage)
         for run in self.runs.values():
             run.profile = shared(run.profile, run.profile)
+            run.declaration = shared(run.declaration, run.declaration)
             run.labels = shared(encoded(run.labels), run.labels)
             run.counts = shared(encoded(run.counts), run.counts)
             run.declared = {shared(stage, stage): tally for stage, tally in run.declared.items()}

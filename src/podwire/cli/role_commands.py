@@ -4,7 +4,7 @@ import functools
 
 import click
 
-from podwire.cli import options, terminal
+from podwire.cli import heap, options, terminal
 from podwire.cli.monitored import monitored
 from podwire.cli.options import Invocation
 
@@ -63,6 +63,7 @@ def consumer(invocation: Invocation, names: tuple[str, ...]) -> None:
 
     NAME is status, completion, failures, cleanup, writeback, webhook, launcher or admission.
     """
+    heap.share_between_threads()
     with terminal.stop_on_signal() as stop, monitored(invocation):
         from podwire.cli.roles import Roles, consumers_named
 

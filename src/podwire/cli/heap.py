@@ -1,0 +1,18 @@
+"""Keeps a long-running process's memory close to what it holds."""
+
+import os
+import sys
+
+_M_ARENA_MAX = -8
+
+
+def share_between_threads() -> None:
+    """glibc gives each thread a heap, so state could not reuse what fetching it has freed.
+
+    Call this before any thread starts.
+    """
+    import ctypes
+
+    is_unset = sys.platform == "linux" and "MALLOC_ARENA_MAX" not in os.environ
+    if is_unset and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
