@@ -16,8 +16,9 @@ _SLOWER = 5
 
 
 class Load:
-    def __init__(self, client, book, seed, rate):
+    def __init__(self, client, book, seed, rate, is_watched=lambda: True):
         self._client, self._book, self._seed = client, book, seed
+        self._is_watched = is_watched
         self._interval = stories.MEAN_CHANGES / rate
         self._lock = threading.Condition()
         self._waiting = []
@@ -96,7 +97,7 @@ class Load:
         if self._waiting and self._waiting[0][0] <= now:
             return heapq.heappop(self._waiting)[2:]
         if self._starting and self._next_start <= now and len(self._waiting) < _MOST_AT_ONCE:
-            self._next_start = max(self._next_start, now - 30) + self._interval
+            self._next_start = self._start_after(now)
             number = next(self._numbers)
             chance = random.Random(f"{self._seed}/run/{number}")
             [plot] = chance.choices(list(stories.WEIGHTS), stories.WEIGHTS.values())
@@ -105,6 +106,12 @@ class Load:
             self._stories[id(story.run)] = story
             return story, stories.told(plot(story))
         return None
+
+    def _start_after(self, now):
+        """Lost time is made up for, but not while it would all fall into a gap."""
+        if self._is_watched():
+            return max(self._next_start, now - 30) + self._interval
+        return now + _SLOWER * self._interval
 
     def _schedule(self, seconds, story, steps):
         seconds = seconds if self._starting else min(seconds, _SHORT_WAIT)

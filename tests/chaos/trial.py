@@ -17,6 +17,7 @@ from tests.servers.kafka_cluster import KafkaCluster
 
 _TRIES = 3
 _REST_SECONDS = 2
+_UNWATCHED_SECONDS = 12  # A takeover after a crash still meets the full load.
 _MOST_HIDDEN = 0.25
 
 
@@ -83,9 +84,12 @@ class Trial:
             if plan.on_kafka:
                 self.site.start(role, "consumer", *names, wanted=False)
         self.site.await_watching()
-        self.load = Load(self.stage.client, self.ledger, plan.seed, plan.rate)
+        self.load = Load(self.stage.client, self.ledger, plan.seed, plan.rate, self._is_watched)
         stack.callback(self.load.close)
         self.say("started")
+
+    def _is_watched(self):
+        return self.roles.has_ticked_since(time.time() - _UNWATCHED_SECONDS)
 
     def _inject_all(self):
         plan, known = self._plan, faults.catalogue(self._plan.on_kafka)
