@@ -12,6 +12,7 @@ import pytest
 from confluent_kafka import admin
 
 from podwire import bus as buses
+from podwire import times
 from podwire.bus import base
 from podwire.bus.kafka import member as kafka_member
 from podwire.bus.kafka.clients import Clients
@@ -124,6 +125,17 @@ def test_a_reader_is_behind_until_it_has_all_that_was_committed(connect, leave_o
 
     late = [message for batch in base.to_end(reader) for message in batch]
     assert [message.value for message in early + late] == [b"before", b"after"]
+
+
+def test_an_open_transaction_lets_nothing_older_into_a_read_since_a_time(connect, leave_open):
+    bus = connect(1)
+    slow = leave_open(INPUT)
+    write(bus, base.Outgoing(INPUT, b"run", b"older"))
+    with contextlib.closing(bus.reader(INPUT, since=times.now() + 1)) as reader:
+        slow.abort_transaction(30)
+        write(bus, base.Outgoing(INPUT, b"run", b"newer"))
+
+        assert [m.value for m in waiting.until(lambda: reader.poll(0.1))] == [b"newer"]
 
 
 def test_a_transaction_that_stays_open_is_named_as_what_holds_a_reader(

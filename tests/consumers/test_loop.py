@@ -73,7 +73,7 @@ def test_an_unknown_schema_pauses_its_partition_and_loses_nothing(on_each_bus, c
     assert (site.endings(), site.read("dead-letters")) == ([("earlier", "Succeeded", "stages")], [])
     reader = site.bus.reader(topics.POD_EVENTS, [0])
     [held] = [m.offset for batch in base.to_end(reader) for m in batch if m.value == newer.value]
-    assert site.bus.committed("status", topics.POD_EVENTS)[0] == held
+    site.until(lambda: site.bus.committed("status", topics.POD_EVENTS).get(0) == held)
 
 
 def test_members_come_and_go_and_each_run_still_ends_once(site, kafka):

@@ -134,7 +134,10 @@ class Bus(Protocol):
     def join(self, group: str, topic: Topic, stop: threading.Event) -> Member: ...
 
     def committed(self, group: str, topic: Topic) -> dict[int, int]:
-        """The next offset that the group will read, for each partition where it has one."""
+        """The next offset that the group will read, for each partition where it has one.
+
+        A commit may take a moment to show here.
+        """
 
 
 def to_end(reader: Reader) -> Iterator[list[Message]]:

@@ -83,13 +83,11 @@ class KafkaBus:
     ) -> KafkaReader:
         chosen = range(self.partitions(topic)) if partitions is None else partitions
         # A new client takes half a second to find the beginning. If 0 is gone, it then does.
-        starts = dict.fromkeys(chosen, 0)
+        starts, ends = dict.fromkeys(chosen, 0), self._ends(topic, chosen)
         if since is not None:
-            stable = self._offsets(topic, chosen, admin.OffsetSpec.latest())
             spec = admin.OffsetSpec.for_timestamp(max(since, 0))
             found = self._offsets(topic, chosen, spec, may_be_none=True)
-            starts = {part: found[part] if found[part] >= 0 else stable[part] for part in chosen}
-        ends = self._ends(topic, chosen)
+            starts = {part: found[part] if found[part] >= 0 else ends[part] for part in chosen}
         return KafkaReader(self._clients, self._name(topic), starts, ends, key_part)
 
     def load(self, topic: Topic, partition: int, stop: threading.Event) -> dict[bytes, bytes]:
@@ -136,19 +134,12 @@ class KafkaBus:
             )
 
     def _ends(self, topic: Topic, partitions: Sequence[int]) -> dict[int, int]:
-        """Of all that is written, committed or not."""
-        latest = admin.OffsetSpec.latest()
-        return self._offsets(topic, partitions, latest, IsolationLevel.READ_UNCOMMITTED)
+        return self._offsets(topic, partitions, admin.OffsetSpec.latest())
 
     def _offsets(
-        self,
-        topic: Topic,
-        partitions: Sequence[int],
-        spec: Any,
-        level: IsolationLevel = IsolationLevel.READ_COMMITTED,
-        *,
-        may_be_none: bool = False,
+        self, topic: Topic, partitions: Sequence[int], spec: Any, *, may_be_none: bool = False
     ) -> dict[int, int]:
+        """Among all that is written: an open transaction would hide what was committed after it."""
         if not partitions:
             return {}
         name = self._name(topic)
@@ -157,7 +148,9 @@ class KafkaBus:
         deadline = time.monotonic() + REQUEST_SECONDS
         while True:
             futures = self._admin.client.list_offsets(
-                request, isolation_level=level, request_timeout=REQUEST_SECONDS
+                request,
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=REQUEST_SECONDS,
             )
             try:
                 found = {

@@ -71,10 +71,10 @@ class KafkaReader:
             },
         )
         self._consumer.assign([TopicPartition(topic, *start) for start in starts.items()])
-        self._behind = dict(ends)
+        self._behind = {part: end for part, end in ends.items() if starts[part] < end}
         self._at_committed_end: set[int] = set()
         self._waited = 0.0  # In `poll` alone, as the caller may be slow.
-        self.caught_up = not starts
+        self.caught_up = not self._behind
 
     def poll(self, timeout: float) -> list[Message]:
         messages, key_part = [], self._key_part
