@@ -93,7 +93,7 @@ def _patient_bus(place: BusSettings) -> Bus:
     from podwire.bus import properties
 
     if given := properties.resolve(place):
-        patient = {name: value for name, value in _PATIENT.items() if name not in given}
+        patient: dict[str, str | int] = {k: v for k, v in _PATIENT.items() if k not in given}
         # Run in a consumer's pod, it would take that one's place and believe that it was alone.
         patient["group.instance.id"] = ""
         place = msgspec.structs.replace(place, properties={**place.properties, **patient})
