@@ -37,7 +37,7 @@ class LiveReads:
         self, api: Api, translator: Translator, watches: Watches, stop: threading.Event
     ) -> None:
         self._api, self._translator, self._watches, self._stop = api, translator, watches, stop
-        self._readable: set[resources.Resource] = set()
+        self._is_readable: dict[resources.Resource, bool] = {}
         self._pool = ThreadPoolExecutor(_PARALLEL_READS, "owner-read")
         self._doubted: dict[str, Doubt] = {}
         self._unread = translator.known.unread
@@ -141,7 +141,7 @@ class LiveReads:
                 return
             if time.monotonic() - began > _PATIENCE_SECONDS:
                 self._impatient_until = time.monotonic() + 6 * _PATIENCE_SECONDS
-                self._readable -= {doubt.resource for doubt in doubts}
+                self._is_readable |= {doubt.resource: False for doubt in doubts}
                 return
             if self._stop.wait(1):
                 raise Stopping
@@ -150,15 +150,22 @@ class LiveReads:
         try:
             found = self._api.get(doubt.resource, doubt.named.namespace, doubt.named.name)
             doubt.found = None if found is None else objects.decode(found, objects.Owner)
-            self._readable.add(doubt.resource)
+            self._is_readable[doubt.resource] = True
         except (PodwireError, ValueError) as error:
             doubt.found = error
 
     def _may_pass(self, doubt: Doubt) -> bool:
         if isinstance(doubt.found, ApiError) and doubt.found.status in (403, 404):
             # Rights and kinds are away for a moment when they are replaced.
-            return doubt.pod_died and doubt.resource in self._readable
+            return doubt.pod_died and self._was_readable(doubt)
         return isinstance(doubt.found, Unreachable)
+
+    def _was_readable(self, doubt: Doubt) -> bool:
+        """Until this process has read the kind itself, the stored state tells."""
+        known = self._translator.known
+        was_seen = f"{doubt.named.namespace}/{doubt.named.id}" in known.owners
+        was_watched = bool(owner_history.position(known, doubt))
+        return self._is_readable.get(doubt.resource, was_seen or was_watched)
 
 
 def _is_ending(record: log.PodChange) -> bool:

@@ -38,6 +38,12 @@ def stop():
 
 @pytest.fixture
 def pods_change(api_server, known, stop):
+    with watching(api_server, known, stop) as apply:
+        yield apply
+
+
+@contextlib.contextmanager
+def watching(api_server, known, stop):
     translator = Translator(loading.load(), known, "default/all", "ignored")
     api = Api(str(api_server.kubeconfig))
     with contextlib.closing(LiveReads(api, translator, EveryKindIsWatched(), stop)) as reads:
@@ -177,6 +183,44 @@ def test_a_passing_fault_does_not_turn_a_cancellation_into_a_failure(
     (_, owner), _ = pods_change(cluster.delete(pod, 30))
 
     assert owner.owner.intent == "suspend"
+
+
+@pytest.mark.parametrize("code", [403, 404])
+def test_a_new_watcher_waits_out_the_refusal_of_a_kind_that_its_predecessor_saw(
+    api_server, cluster, pods_change, known, stop, monkeypatch, code
+):
+    def fail_once(*arguments, **named):
+        monkeypatch.setattr(Api, "get", get)
+        raise ApiError(code, {})
+
+    job, get = cluster.create_job("job"), Api.get
+    pod = cluster.start_job_pod("job-1", job)
+    pods_change(pod)
+    cluster.patch(job, {"spec": {"suspend": True}})
+
+    with watching(api_server, Known(dict(known.take_changes())), stop) as later_pods_change:
+        monkeypatch.setattr(Api, "get", fail_once)
+        records = later_pods_change(cluster.delete(pod, 30))
+
+    assert [type(record) for _, record in records] == [log.OwnerChange, log.PodChange]
+
+
+def test_a_kind_that_stays_refused_is_waited_for_only_once(cluster, pods_change, stop, monkeypatch):
+    def refuse(*arguments, **named):
+        raise ApiError(403, {})
+
+    job, waits = cluster.create_job("job"), []
+    pods = [cluster.start_job_pod(f"job-{number}", job) for number in range(2)]
+    pods_change(*pods)
+    monkeypatch.setattr(Api, "get", refuse)
+    monkeypatch.setattr(stop, "wait", waits.append)
+    monkeypatch.setattr("podwire.watcher.live_reads._PATIENCE_SECONDS", 0)
+    pods_change(cluster.delete(pods[0], 30))
+    monkeypatch.setattr("podwire.watcher.live_reads._PATIENCE_SECONDS", 2)
+
+    [(_, record)] = pods_change(cluster.delete(pods[1], 30))
+
+    assert (record.pod.name, waits) == ("job-1", [])
 
 
 def test_a_watcher_that_stops_while_it_waits_for_an_owner_leaves_the_pod_to_the_next(
