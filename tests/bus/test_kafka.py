@@ -182,7 +182,7 @@ def test_a_named_member_takes_the_place_of_its_dead_self_without_a_timeout(conne
                 former.commit([base.Outgoing(INPUT, b"run", b"twice")], {0: 1})
             with pytest.raises(base.Rebalanced):  # Now with a producer that is not fenced.
                 former.commit([base.Outgoing(INPUT, b"run", b"twice")], {0: 1})
-            with pytest.raises(base.Fenced, match="pod-1: give each process its own"):
+            with pytest.raises(base.Interrupted, match="pod-1 has joined group twice"):
                 waiting.until(lambda: former.poll(0.1) is None)
 
     assert [message.value for message in read(bus)] == [b"x", b"once"]

@@ -76,6 +76,19 @@ def test_an_unknown_schema_pauses_its_partition_and_loses_nothing(on_each_bus, c
     site.until(lambda: site.bus.committed("status", topics.POD_EVENTS).get(0) == held)
 
 
+def test_a_named_consumer_that_is_fenced_joins_again(site, kafka, caplog):
+    site.configure(bus={"brokers": kafka.bootstrap, "properties": {"group.instance.id": "pod"}})
+    publish(site, life_of("before"))
+    with consuming(site):
+        site.until(site.endings)
+        with contextlib.closing(site.bus.join("status", topics.POD_EVENTS, NEVER)):
+            site.until(lambda: "has joined status twice" in caplog.text)
+        publish(site, life_of("after"))
+        site.until(lambda: len(site.endings()) > 1)
+
+    assert sorted(run for run, *_ in site.endings()) == ["after", "before"]
+
+
 def test_members_come_and_go_and_each_run_still_ends_once(site, kafka):
     site.configure(bus={"brokers": kafka.bootstrap})
     lives = [life_of(f"run-{number:02}") for number in range(30)]

@@ -135,10 +135,11 @@ class KafkaMember:
                 self._consumer.poll(0.02)
 
     def _raise_if_lasting(self, error: KafkaError) -> None:
+        # A member also fences itself, when a stalled broker takes its requests out of order.
         if self._clients.instance and "fenced by other consumer" in error.str():
-            raise Fenced(
-                f"another process has joined {self._group} with the group.instance.id "
-                f"{self._clients.instance}: give each process its own"
+            raise Interrupted(
+                f"the group.instance.id {self._clients.instance} has joined {self._group} twice "
+                "(if this repeats, give each process its own)"
             )
         reader.raise_if_lasting(self._clients, self._topic, error)
 
