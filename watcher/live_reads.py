@@ -30,6 +30,7 @@ _OWNER_LAG_SECONDS = 0.1
 _PARALLEL_READS = 8
 _MAX_UNREAD = 1000
 _PATIENCE_SECONDS = 30
+_IMPATIENT_SECONDS = 180
 
 
 class LiveReads:
@@ -41,7 +42,8 @@ class LiveReads:
         self._pool = ThreadPoolExecutor(_PARALLEL_READS, "owner-read")
         self._doubted: dict[str, Doubt] = {}
         self._unread = translator.known.unread
-        self._read_after = self._impatient_until = 0.0
+        self._impatient_until: dict[resources.Resource, float] = {}
+        self._read_after = 0.0
         self._retries, self._retry_at = Backoff(1, 60, calm=180), 0.0
 
     def still_exists(self, meta: objects.Meta) -> bool:
@@ -67,10 +69,12 @@ class LiveReads:
                 continue
             entry_id = f"{named.namespace}/{named.id}"
             owner = self._translator.known.owners.get(entry_id)
+            doubt = Doubt(named, known, pod_is_new=True)
+            is_covered = self._watches.covers(named)
+            was_watched = owner_history.position(self._translator.known, doubt)
             # A watch that was refused for a moment, as by a starting server, is the most behind.
-            if not self._watches.covers(named) and not (owner and unexplained):
-                doubt = Doubt(named, known, pod_is_new=True)
-                if not owner and owner_history.position(self._translator.known, doubt):
+            if not is_covered and not (unexplained and (owner or was_watched)):
+                if was_watched and not owner:
                     self._put_off(entry_id, doubt)
                 continue
             # Without a UID, a new pod may belong to a new owner of the same name.
@@ -81,6 +85,7 @@ class LiveReads:
                 continue
             earlier = self._doubted.get(entry_id)
             is_new = record.change == "added" or bool(earlier and earlier.pod_is_new)
+            is_new |= not owner and (not is_covered or entry_id in self._unread)
             died = unexplained or bool(earlier and earlier.pod_died)
             self._doubted[entry_id] = Doubt(named, known, is_new, died)
 
@@ -137,11 +142,12 @@ class LiveReads:
         while True:
             list(self._pool.map(self._read, doubts))
             doubts = [doubt for doubt in doubts if self._may_pass(doubt)]
-            if not doubts or began < self._impatient_until:
+            if not doubts:
                 return
-            if time.monotonic() - began > _PATIENCE_SECONDS:
-                self._impatient_until = time.monotonic() + 6 * _PATIENCE_SECONDS
-                self._is_readable |= {doubt.resource: False for doubt in doubts}
+            if (now := time.monotonic()) - began > _PATIENCE_SECONDS:
+                for doubt in doubts:
+                    self._impatient_until[doubt.resource] = now + _IMPATIENT_SECONDS
+                    self._is_readable[doubt.resource] = False
                 return
             if self._stop.wait(1):
                 raise Stopping
@@ -151,10 +157,13 @@ class LiveReads:
             found = self._api.get(doubt.resource, doubt.named.namespace, doubt.named.name)
             doubt.found = None if found is None else objects.decode(found, objects.Owner)
             self._is_readable[doubt.resource] = True
+            self._impatient_until.pop(doubt.resource, None)
         except (PodwireError, ValueError) as error:
             doubt.found = error
 
     def _may_pass(self, doubt: Doubt) -> bool:
+        if time.monotonic() < self._impatient_until.get(doubt.resource, 0):
+            return False
         if isinstance(doubt.found, ApiError) and doubt.found.status in (403, 404):
             # Rights and kinds are away for a moment when they are replaced.
             return doubt.pod_died and self._was_readable(doubt)

@@ -205,6 +205,67 @@ def test_a_new_watcher_waits_out_the_refusal_of_a_kind_that_its_predecessor_saw(
     assert [type(record) for _, record in records] == [log.OwnerChange, log.PodChange]
 
 
+@pytest.mark.parametrize("owner_is_gone", [False, True])
+def test_a_dying_pods_owner_is_read_though_it_came_while_its_watch_was_refused(
+    cluster, pods_change, known, monkeypatch, owner_is_gone
+):
+    def refuse(*arguments, **named):
+        raise ApiError(403, {})
+
+    reached = cluster.create_job("earlier")["metadata"]["resourceVersion"]
+    known.checkpoints.put("jobs.batch", Checkpoint(reached, 0, "", ""))
+    monkeypatch.setattr(EveryKindIsWatched, "covers", lambda self, owner: False)
+    job = cluster.create_job("job")
+    pod = cluster.start_job_pod("job-1", job)
+    with monkeypatch.context() as patch:
+        patch.setattr(Api, "get", refuse)
+        patch.setattr("podwire.backoff.Backoff.next_delay", lambda self: 3600)
+        pods_change(pod)
+    cluster.patch(job, {"spec": {"suspend": True}})
+    if owner_is_gone:
+        cluster.delete(job)
+
+    *owners, (_, last) = pods_change(cluster.delete(pod, 30))
+
+    assert "suspend" in [record.owner.intent for _, record in owners]
+    assert type(last) is log.PodChange
+
+
+def test_a_passing_fault_is_waited_out_again_once_a_lasting_one_is_over(
+    cluster, pods_change, monkeypatch
+):
+    def fail(*arguments, **named):
+        if next(faults):
+            raise ApiError(503, {})
+        return get(*arguments, **named)
+
+    jobs, get = [cluster.create_job(f"job-{number}") for number in range(3)], Api.get
+    pods = [cluster.start_job_pod(f"pod-{number}", job) for number, job in enumerate(jobs)]
+    pods_change(*pods)
+    faults = iter([True, False, True, False])
+    monkeypatch.setattr(Api, "get", fail)
+    monkeypatch.setattr(LiveReads, "_doubt_again", lambda self: None)
+    with monkeypatch.context() as patch:
+        patch.setattr("podwire.watcher.live_reads._PATIENCE_SECONDS", 0)
+        pods_change(cluster.delete(pods[0], 30))
+    pods_change(cluster.delete(pods[1], 30))
+    cluster.patch(jobs[2], {"spec": {"suspend": True}})
+
+    (_, owner), _ = pods_change(cluster.delete(pods[2], 30))
+
+    assert owner.owner.intent == "suspend"
+
+
+def test_an_owner_that_no_watch_will_follow_is_not_logged(cluster, pods_change, monkeypatch):
+    pods_change(cluster.start_job_pod("followed-1", cluster.create_job("followed")))
+    monkeypatch.setattr(EveryKindIsWatched, "covers", lambda self, owner: False)
+    pod = cluster.start_job_pod("job-1", cluster.create_job("job"))
+
+    records = pods_change(pod) + pods_change(cluster.delete(pod, 30))
+
+    assert [type(record) for _, record in records] == [log.PodChange] * 2
+
+
 def test_a_kind_that_stays_refused_is_waited_for_only_once(cluster, pods_change, stop, monkeypatch):
     def refuse(*arguments, **named):
         raise ApiError(403, {})
