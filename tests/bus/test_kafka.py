@@ -182,6 +182,7 @@ def test_a_named_member_takes_the_place_of_its_dead_self_without_a_timeout(conne
                 former.commit([base.Outgoing(INPUT, b"run", b"twice")], {0: 1})
             with pytest.raises(base.Rebalanced):  # Now with a producer that is not fenced.
                 former.commit([base.Outgoing(INPUT, b"run", b"twice")], {0: 1})
+            time.sleep(2)  # For a heartbeat, so that the news comes while it restores.
             with pytest.raises(base.Interrupted, match="pod-1 has joined group twice"):
                 waiting.until(lambda: former.poll(0.1) is None)
 

@@ -76,6 +76,9 @@ class KafkaMember:
         self._writer.serve()
         fetched = reader.fetch(self._consumer, 0 if self._must_restore else timeout)
         if self._must_restore:
+            # Records will come again, but a fatal error is reported only once.
+            for error in filter(None, (raw.error() for raw in fetched)):
+                self._raise_if_lasting(error)
             self._must_restore = not self._rewind()
             return Delivery([] if self._must_restore else self._assigned, [])
         messages = []
