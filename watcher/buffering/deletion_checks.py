@@ -12,6 +12,7 @@ from podwire.errors import PodwireError
 from podwire.kube import objects, resources
 from podwire.kube.api import Api
 from podwire.schemas import log
+from podwire.watcher.informers.stalls import Stalls
 
 _PARALLEL_READS = 4
 _MAX_WAIT_SECONDS = 10
@@ -28,8 +29,8 @@ class _Check(NamedTuple):
 class DeletionChecks:
     """Changes a `deleted` record to `left`, unless a GET shows that the pod is gone."""
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, stalls: Stalls) -> None:
+        self._api, self._stalls = api, stalls
         self._pool = ThreadPoolExecutor(_PARALLEL_READS, "pod-read")
         self._checks: list[_Check] = []
 
@@ -43,12 +44,12 @@ class DeletionChecks:
     def pending_runs(self) -> set[str]:
         return {check.key for check in self._checks}
 
-    def poll(self, stalled_at: float, *, give_up: bool = False) -> None:
+    def poll(self, *, give_up: bool = False) -> None:
         """Finish the checks that have an answer or have timed out, or with `give_up`, all."""
-        checks, self._checks, now = self._checks, [], time.monotonic()
+        checks, self._checks = self._checks, []
         for check in checks:
             is_answered = check.is_gone.done()
-            has_timed_out = now - max(check.started_at, stalled_at) > _MAX_WAIT_SECONDS
+            has_timed_out = self._stalls.seconds_since(check.started_at) > _MAX_WAIT_SECONDS
             if is_answered and check.is_gone.result():
                 if check.on_deleted:
                     check.on_deleted()

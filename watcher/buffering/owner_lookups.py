@@ -86,7 +86,8 @@ class OwnerLookups:
         self._lookups: dict[str, OwnerLookup] = {}
         self._synced: Mapping[Informer, Synced] = {}  # As of the last batch that was applied.
         self._next_warning_at: dict[Informer, float] = {}
-        self._waiting, self._deletions = WaitingRecords(self._store), DeletionChecks(api)
+        self._waiting = WaitingRecords(self._store)
+        self._deletions = DeletionChecks(api, informers.stalls)
         self._resume()
 
     def confirm_deletion(self, meta: objects.Meta, entry: PodEntry, record: log.PodChange) -> None:
@@ -130,7 +131,7 @@ class OwnerLookups:
     def order(self, records: list[Keyed], synced: Mapping[Informer, Synced]) -> list[Keyed]:
         """The records to publish now: all but the pod records of runs that wait for a read."""
         self.unsynced, self._synced = set(), synced
-        self._deletions.poll(self._informers.stalled_at)
+        self._deletions.poll()
         if not (self._lookups or self._waiting or self._deletions.pending_runs()):
             return records
         self._translator.catching_up = True
@@ -161,8 +162,7 @@ class OwnerLookups:
         self._deletions.close()
 
     def _waited(self, lookup: OwnerLookup) -> float:
-        """Seconds since it began, or since the last stall, during which no read could be used."""
-        return time.monotonic() - max(lookup.started_at, self._informers.stalled_at)
+        return self._informers.stalls.seconds_since(lookup.started_at)
 
     def _has_synced_past(self, informer: Informer, record: log.PodChange) -> bool:
         """Whether the owner's watch is past this pod's creation. It saves reads after a list."""
@@ -321,7 +321,7 @@ class OwnerLookups:
 
     def _hold(self, records: list[Keyed]) -> list[Keyed]:
         if len(self._waiting) + len(records) > _MAX_WAITING:
-            self._deletions.poll(self._informers.stalled_at, give_up=True)
+            self._deletions.poll(give_up=True)
             for lookup in self._lookups.values():
                 lookup.blocks = False
         blocked = {lookup.key for lookup in self._lookups.values() if lookup.blocks}

@@ -6,7 +6,6 @@ set aside: ticks go on without it, and name its kind so that only that kind's ru
 
 import contextlib
 import logging
-import math
 import queue
 import threading
 import time
@@ -20,6 +19,7 @@ from podwire.kube.deltas import Delta, ListStarted
 from podwire.schemas import log
 from podwire.watcher.informers import served
 from podwire.watcher.informers.informer import REFUSED_SECONDS, SYNC_SECONDS, Informer, Synced
+from podwire.watcher.informers.stalls import Stalls
 from podwire.watcher.informers.watch import Watch
 from podwire.watcher.store import group_kind
 
@@ -58,10 +58,7 @@ class Informers:
         self._set_aside: set[Informer] = set()
         self._silent_since: dict[Informer, float] = {}  # See `expect_pod_changes`.
         self._started_at = self._taken_at = time.monotonic()
-        # The last stall of the bus or of the whole API server. Time limits count from it.
-        self.stalled_at = -math.inf
-        self._outage = (-math.inf, -math.inf)  # The start and end of the pod watch's last failure.
-        self._long_stall = (-math.inf, -math.inf)  # The same, of the main loop's last long stall.
+        self.stalls = Stalls()
         for informer in self._informers:
             threading.Thread(target=self._run, args=[api, informer], daemon=True).start()
         arguments = [api, self._informers, stop]
@@ -118,14 +115,7 @@ class Informers:
             oldest = min(oldest, ready_at)
         deltas.sort(key=lambda item: item[0].kind is objects.Pod)
         now = time.monotonic()
-        if now - self._taken_at > _SET_ASIDE_SECONDS:
-            self._long_stall = (self._taken_at, now)
-        has_stalled, self._taken_at = now - self._taken_at > SYNC_SECONDS, now
-        failing = [one for one in synced if one.problem and one.watch.kind is objects.Pod]
-        if has_stalled or failing:
-            self.stalled_at = now
-        if failing:
-            self._outage = (min(one.failing_since or now for one in failing), now)
+        self._record_stalls(now)
         behind = [one for one in synced if now - synced[one].at > SYNC_SECONDS]
         self._update_set_aside(behind)
         unsynced = {
@@ -176,10 +166,7 @@ class Informers:
         if informer.unavailable and not informer.was_served:
             return False
         since = informer.failing_since or max(informer.synced.at, self._started_at)
-        for began, ended in sorted([self._outage, self._long_stall]):
-            if since > began - REFUSED_SECONDS:
-                since = max(since, ended)
-        return time.monotonic() - since < REFUSED_SECONDS
+        return self.stalls.seconds_since(since) < REFUSED_SECONDS
 
     def report_left_out(self) -> None:
         """Log, once each, the kinds that are absent or forbidden."""
@@ -193,6 +180,14 @@ class Informers:
             if new := [name for name in names if self._first_report(f"{status} {name}")]:
                 level = logging.WARNING if status == 403 else logging.INFO
                 logger.log(level, "%s %s; going on without", why, ", ".join(new))
+
+    def _record_stalls(self, now: float) -> None:
+        """A stall is the time past `SYNC_SECONDS` between batches, or a failure of a pod watch."""
+        self.stalls.add(self._taken_at + SYNC_SECONDS, now)
+        self._taken_at = now
+        for informer in self._informers:
+            if informer.problem and informer.watch.kind is objects.Pod:
+                self.stalls.add(informer.failing_since or now, now)
 
     def _reopen_silent(self, synced: dict[Informer, Synced]) -> bool:
         """Reopen watches that missed an expected change. True while ticks must wait for one."""
@@ -214,7 +209,7 @@ class Informers:
     def _is_stuck(self, informer: Informer) -> bool:
         """Whether it fails or hangs. A slow list or a backlog does not count."""
         since = informer.failing_since or max(informer.answered_at, informer.synced.at)
-        is_long = time.monotonic() - max(since, self.stalled_at) > _SET_ASIDE_SECONDS
+        is_long = self.stalls.seconds_since(since) > _SET_ASIDE_SECONDS
         return is_long and informer.watch.kind is not objects.Pod
 
     def _is_briefly_refused(self, informer: Informer) -> bool:

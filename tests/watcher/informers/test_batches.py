@@ -14,7 +14,7 @@ from podwire.settings import loading
 from podwire.watcher import watches
 from podwire.watcher.buffering import deletion_checks, owner_lookups
 from podwire.watcher.handlers.translator import Translator
-from podwire.watcher.informers import group
+from podwire.watcher.informers import group, stalls
 from podwire.watcher.informers.informer import Synced
 from podwire.watcher.store import WatcherStore
 from tests import builders
@@ -26,6 +26,7 @@ class Watches:
         clock = SimpleNamespace(monotonic=lambda: self.now, sleep=lambda seconds: None)
         threads = SimpleNamespace(Thread=lambda **options: SimpleNamespace(start=lambda: None))
         monkeypatch.setattr(group, "time", clock)
+        monkeypatch.setattr(stalls, "time", clock)
         monkeypatch.setattr(owner_lookups, "time", clock)
         monkeypatch.setattr(deletion_checks, "time", clock)
         monkeypatch.setattr(group, "threading", threads)
@@ -52,6 +53,12 @@ class Watches:
         """The main loop has run all the while."""
         while self.now + 0.5 < at:
             self.take_after_a_stall(self.now + 0.5)
+        return self.take_after_a_stall(at)
+
+    def take_slowly(self, at):
+        """Each commit has taken 1.5 s."""
+        while self.now + 1.5 < at:
+            self.take_after_a_stall(self.now + 1.5)
         return self.take_after_a_stall(at)
 
     def take_after_a_stall(self, at):
@@ -107,22 +114,38 @@ def test_a_stall_does_not_use_up_a_pods_wait_for_its_owner(monkeypatch):
     assert one.lookups.order(records, one.take(at=2).synced) == []
 
     assert one.lookups.order([], one.take_after_a_stall(at=100).synced) == []
-    assert one.lookups.order([], one.take(at=129).synced) == []
-    assert len(one.lookups.order([], one.take(at=131).synced)) == len(records)
+    assert one.lookups.order([], one.take(at=127).synced) == []
+    assert len(one.lookups.order([], one.take(at=129).synced)) == len(records)
 
 
 def test_a_stall_does_not_use_up_the_check_of_a_deletion(monkeypatch):
     one = Watches(monkeypatch)
     [(key, record)] = one.see_a_new_pod()
-    checks = deletion_checks.DeletionChecks(None)
+    checks = deletion_checks.DeletionChecks(None, one.group.stalls)
     checks.start(key, record)
 
     one.take_after_a_stall(at=100)
-    checks.poll(one.group.stalled_at)
+    checks.poll()
     assert checks.pending_runs() == {key}
     one.take(at=111)
-    checks.poll(one.group.stalled_at)
+    checks.poll()
     assert record.change == "left"
+
+
+def test_slow_commits_do_not_keep_a_failing_kind_from_being_set_aside(monkeypatch):
+    one = Watches(monkeypatch)
+    one.jobs.problem, one.jobs.failing_since = "it answers 500", 1
+
+    assert "Job.batch" not in one.take_slowly(at=7).unsynced
+    assert "Job.batch" in one.take_slowly(at=10).unsynced
+
+
+def test_slow_commits_do_not_make_a_pod_wait_for_its_owner_for_ever(monkeypatch):
+    one = Watches(monkeypatch)
+    records = one.see_a_new_pod()
+
+    assert one.lookups.order(records, one.take_slowly(at=43).synced) == []
+    assert len(one.lookups.order([], one.take_slowly(at=49).synced)) == len(records)
 
 
 def test_a_failed_read_is_retried_as_soon_as_the_watch_resumes(monkeypatch):
