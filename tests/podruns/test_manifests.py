@@ -102,6 +102,11 @@ def test_stages_may_share_by_anchors(read):
     assert (second.name, second.template) == ("b", first.template)
 
 
+def test_the_first_of_two_merges_wins():
+    [document] = documents.parse("{a: own, <<: {a: x, b: first}, <<: {b: second, c: z}}", "f")
+    assert document.value == {"a": "own", "b": "first", "c": "z"}
+
+
 def test_what_kubectl_printed_can_be_submitted_again(read):
     about = "{name: resize, uid: u, managedFields: [{}], finalizers: [podwire.dev/launcher]}"
     assert read(TEXT.replace("{name: resize}", about) + "status: {phase: Failed}") == read(TEXT)

@@ -53,6 +53,12 @@ class _Loader(yaml.composer.Composer, yaml_loader.Loader):
             raise yaml_loader.Refused(problem, node.start_mark.line + 1)
         return super().construct_object(node, deep)
 
+    def flatten_mapping(self, node: Any) -> None:
+        """Let the first of several `<<` keys win, as in a list of merges. PyYAML takes the last."""
+        merges = [pair for pair in node.value if pair[0].tag == f"{TAG}merge"]
+        node.value = merges[::-1] + [pair for pair in node.value if pair[0].tag != f"{TAG}merge"]
+        super().flatten_mapping(node)
+
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
         is_plain = kind is yaml.ScalarNode and implicit[0]
