@@ -54,9 +54,13 @@ class _Loader(yaml.composer.Composer, yaml_loader.Loader):
         return super().construct_object(node, deep)
 
     def flatten_mapping(self, node: Any) -> None:
-        """Let the first of several `<<` keys win, as in a list of merges. PyYAML takes the last."""
+        """Read several `<<` keys as one list of merges. PyYAML would keep only the last."""
         merges = [pair for pair in node.value if pair[0].tag == f"{TAG}merge"]
-        node.value = merges[::-1] + [pair for pair in node.value if pair[0].tag != f"{TAG}merge"]
+        if len(merges) > 1:
+            lists = (v.value if isinstance(v, yaml.SequenceNode) else [v] for _, v in merges)
+            sources = yaml.SequenceNode(f"{TAG}seq", [item for one in lists for item in one])
+            own = [pair for pair in node.value if pair[0].tag != f"{TAG}merge"]
+            node.value = [(merges[0][0], sources), *own]
         super().flatten_mapping(node)
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
