@@ -53,6 +53,8 @@ class OwnerRecords:
             records, run.deferred = _deferred(run), []
             self._state.runs.put(key, run)
             for record in records:
+                # A deadline that is noticed late is older than the records that waited for it.
+                self._context.now = max(self._context.now, record.time)
                 self.apply(key, record)
 
     def _has_pods_already(self, run: Run, record: log.OwnerChange) -> bool:

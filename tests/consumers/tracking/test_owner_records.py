@@ -2,8 +2,9 @@
 
 import pytest
 
+from podwire import times
 from podwire.schemas import status
-from tests.builders import exited, job, running
+from tests.builders import START, exited, job, running
 from tests.consumers.scenes import Scene, job_pod, job_that
 from tests.engines import cyclone
 from tests.engines.shapes import orphans
@@ -50,3 +51,15 @@ def test_the_next_jobs_pod_is_no_orphan_while_the_last_ending_is_held():
 
     assert (endings(scene), orphans(scene)) == ([("Failed", "", {})], [])
     assert (scene.run().epoch, scene.run().counts["Running"]) == (2, 1)
+
+
+def test_a_deferred_owners_status_is_not_dated_before_its_record():
+    second = job(uid="second", created=12)
+    scene = Scene().see(job()).see(job_pod("old", job(), created=1), 1)
+    scene.see(job(), 10, "DELETED").relist(second, 30)
+
+    scene.relist(job_that("Complete", uid="second", created=12), 40).wait(60)
+
+    statuses = [run for run in scene.of(status.WorkflowStatus) if run.epoch == 2]
+    assert [run.phase for run in statuses] == ["Pending", "Succeeded"]
+    assert [times.from_datetime(run.time) - START for run in statuses] == [30_000, 45_000]
