@@ -145,7 +145,7 @@ def silence(trial, chance, resource):
         return False
     began = time.monotonic()
     stream.spoil = lambda *_: waiting.until(stream.is_abandoned, 200)
-    with _withholding(trial, resource):
+    with _withholding(trial, stream):
         waiting.until(stream.is_abandoned, 180, lambda: "the watcher still listens to a dead watch")
     return time.monotonic() - began > 1  # Or it was being closed anyway.
 
@@ -215,7 +215,7 @@ def _spoil(trial, resource, spoil, seconds):
         return False
     until = time.monotonic() + seconds
     stream.spoil = lambda stream, line: spoil(stream, line, until)
-    with _withholding(trial, resource), contextlib.suppress(AssertionError):
+    with _withholding(trial, stream), contextlib.suppress(AssertionError):
         waiting.until(
             lambda: stream.ended.is_set() or stream.is_abandoned() or not stream.spoil, seconds + 20
         )
@@ -225,11 +225,13 @@ def _spoil(trial, resource, spoil, seconds):
 
 
 @contextlib.contextmanager
-def _withholding(trial, resource):
-    start = time.time()
+def _withholding(trial, stream):
+    start, stream.first_spoiled_version = time.time(), ""
     yield
+    if version := stream.first_spoiled_version:  # The stream may have been in a backlog.
+        start = min(start, trial.ledger.time_of(version))
     # A change that was on its way when the silence began is withheld too.
-    trial.ledger.silences.append(Silence(resource, start - 1, time.time()))
+    trial.ledger.silences.append(Silence(stream.resource, start - 1, time.time()))
 
 
 @contextlib.contextmanager

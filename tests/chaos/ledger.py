@@ -174,6 +174,12 @@ class Ledger:
     def owners(self):
         return [(run, owner) for run in self.runs for owner in run.owners]
 
+    def time_of(self, version):
+        """When the last change of a pod up to this resourceVersion was sent."""
+        changes = (change for pod in list(self.by_name.values()) for change in pod.changes)
+        sent = (one.sent for one in changes if one.version and int(one.version) <= int(version))
+        return max(sent, default=math.inf)
+
     def was_withheld(self, resource, change):
         silences = (one for one in self.silences if one.resource == resource)
         return any(one.start <= change.acked and change.sent <= one.end for one in silences)

@@ -34,10 +34,17 @@ class Stream:
         self.resource, self._handler = resource, handler
         self.opened_at = time.time()
         self.spoil = None
+        self.first_spoiled_version = ""
         self.spoiled, self.ended = threading.Event(), threading.Event()
 
     def send(self, data):
         self._handler.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+    def note_spoiled(self, line):
+        if not self.first_spoiled_version:
+            about = json.loads(line)["object"].get("metadata", {})
+            self.first_spoiled_version = about.get("resourceVersion", "")
+        self.spoiled.set()
 
     def cut(self):
         with contextlib.suppress(OSError):
@@ -169,7 +176,7 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.holding(stream), contextlib.suppress(*_BROKEN):
             for line in response:
                 if stream.spoil:
-                    stream.spoiled.set()
+                    stream.note_spoiled(line)
                     stream.spoil(stream, line)
                     continue
                 if _says_history_is_lost(line):

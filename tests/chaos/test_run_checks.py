@@ -7,7 +7,7 @@ import pytest
 
 from tests.chaos import evidence
 from tests.chaos.histories import History
-from tests.chaos.ledger import Change, Outage, Silence
+from tests.chaos.ledger import Change, Ledger, Outage, Pod, Silence
 
 
 @pytest.fixture
@@ -140,3 +140,10 @@ def test_a_report_gives_the_writes_and_the_records_of_a_run_at_fault(history, tm
     [file] = (tmp_path / "runs").iterdir()
     assert "staged-7 is Succeeded" in (tmp_path / "findings.txt").read_text()
     assert all(word in file.read_text() for word in ("makes it Failed", "PodChange", "StageStatus"))
+
+
+def test_a_version_is_dated_by_the_last_pod_change_up_to_it():
+    changes = [Change(1, 1, "8"), Change(2, 2, "10"), Change(3, 3, "12")]
+    ledger = Ledger(by_name={"a": Pod("uid", "a", "key", changes)})
+
+    assert [ledger.time_of(version) for version in ("9", "10", "100")] == [1, 2, 3]
