@@ -45,6 +45,8 @@ class Runs:
                 run = self._next_epoch(run, pod.created_at, uid)
         elif self._follows_ending(run, pod, uid):
             run = self._next_epoch(run, pod.created_at, uid, pod.uid)
+        elif not uid and run.former_owners and 0 < pod.created_at < _owner_created_at(run):
+            belongs = False  # It is an earlier owner's.
         elif not uid and run.is_ending and run.owner and run.owner.gone:
             belongs = pod.created_at <= run.awaited_from  # Or else it is the next owner's.
         run.pods += 1

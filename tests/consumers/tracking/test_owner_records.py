@@ -63,3 +63,14 @@ def test_a_deferred_owners_status_is_not_dated_before_its_record():
     statuses = [run for run in scene.of(status.WorkflowStatus) if run.epoch == 2]
     assert [run.phase for run in statuses] == ["Pending", "Succeeded"]
     assert [times.from_datetime(run.time) - START for run in statuses] == [30_000, 45_000]
+
+
+def test_an_earlier_owners_pod_that_is_logged_late_is_not_counted_in_the_next_epoch():
+    first = cyclone.workflow_run()
+    scene = Scene().see(first).see(first, 40, "DELETED").see(NEXT, 50).wait(60)
+
+    scene.relist(stage_pod("old", 1, running(2)), 61)
+    scene.relist(stage_pod("new", 50, exited(0, at=51)), 61)
+    scene.see(cyclone.workflow_run("Succeeded", uid="next", created=50), 62).wait(90)
+
+    assert endings(scene) == [("Cancelled", "", {}), ("Succeeded", "", {"Succeeded": 1})]
