@@ -149,10 +149,11 @@ class Context:
             return None
         return next((each for each in self._hosted if each.selector.matches(owner.labels)), None)
 
-    def is_unsynced(self, profile: str) -> bool:
+    def is_unsynced(self, profile: str, *, stage_owners: bool = True) -> bool:
         """Whether the watch of one of this profile's owners is failing."""
         unsynced = self.state.clock(self.watcher).unsynced
-        kinds = self.profile(profile).owners if unsynced else ()
+        owners = self.profile(profile).owners if unsynced else ()
+        kinds = (kind for kind in owners if stage_owners or kind.scope != "stage")
         return any(f"{kind.kind}.{kind.group}".rstrip(".") in unsynced for kind in kinds)
 
     def publish(self, record: status.RunRecord) -> None:

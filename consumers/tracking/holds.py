@@ -7,6 +7,7 @@ says that no watch is behind. A failure also waits for its container's log, wher
 
 from podwire import times
 from podwire.consumers.tracking.context import Context
+from podwire.consumers.tracking.run_endings import PendingEnding
 from podwire.consumers.tracking.state import Attempt, Run
 from podwire.schemas import log
 
@@ -23,7 +24,8 @@ def of_attempt(context: Context, attempt: Attempt, profile: str) -> int | None:
     until = (attempt.held_at or context.now) + context.max_lag
     if not context.at_tick or until > context.now:
         return until - context.gaps
-    is_behind = attempt.key in context.waiting_runs or context.is_unsynced(profile)
+    is_unsynced = context.is_unsynced(profile, stage_owners=bool(attempt.owner))
+    is_behind = is_unsynced or attempt.key in context.waiting_runs
     return context.retry_at if is_behind or _lacks_events(context) else None
 
 
@@ -33,16 +35,16 @@ def for_log(context: Context, attempt: Attempt) -> int | None:
     return until - context.gaps if until > context.now else None
 
 
-def of_run(context: Context, run: Run, ends_at: int) -> int | None:
-    """The watched time at which to look again at a run that would end at `ends_at`.
-
-    None if it may end now.
-    """
+def of_run(context: Context, run: Run, pending: PendingEnding) -> int | None:
+    """The watched time at which to look again at a run, or None if it may end now."""
+    ends_at = pending.at
     if ends_at > context.watched:
         return ends_at
     if context.at_tick and run.key in context.waiting_runs:
         return context.retry_at
-    if not run.is_ending and context.is_unsynced(run.profile):
+    # Declared stages end by their pods' verdicts, which have already waited for a stage's owner.
+    by_stages = pending.ended_by == "stages"
+    if not run.is_ending and context.is_unsynced(run.profile, stage_owners=not by_stages):
         return context.retry_at if context.at_tick else ends_at
     if run.owner and not _has_every_pod(run, run.owner.said):
         until = run.awaited_from + context.max_lag

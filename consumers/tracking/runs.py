@@ -326,7 +326,7 @@ class Runs:
         pending = self._pending_ending(run)
         if pending is None or run.key in self._state.held_attempts:
             return None
-        due = holds.of_run(self._context, run, pending.at)
+        due = holds.of_run(self._context, run, pending)
         if due is None:
             self._end(run, pending.ended_by)
         return due

@@ -90,6 +90,31 @@ def test_a_failing_watch_holds_back_only_its_own_runs():
     assert finals(scene)[-1][:2] == ("job-a", "Cancelled")
 
 
+@pytest.mark.parametrize(
+    ("last", "phase"),
+    [({"containers": {"main": exited(0, at=10)}}, "Succeeded"), ({"deleted": 10}, "Failed")],
+)
+def test_a_failing_watch_of_jobs_does_not_hold_back_stages_that_are_plain_pods(last, phase):
+    declared = {"podwire.dev/stages": "work"}
+    scene = Scene().see(pod(annotations=declared))
+    scene.relist(pod(annotations=declared, **last), 10)
+
+    scene.append(WATCHER, log.Tick(millis(60), WATCHER, unsynced=["Job.batch"]))
+
+    assert scene.endings() == [(phase, "stages")]
+
+
+def test_a_failing_watch_of_jobs_holds_back_a_stage_that_is_a_job_and_a_quiet_ending():
+    labels = {"podwire.dev/run": "other", "batch.kubernetes.io/job-name": "job"}
+    scene = Scene().see(pod("plain", containers={"main": exited(0, at=10)}), 10)
+    scene.see(pod("owned", labels=labels, owner=job(), deleted=10), 10)
+
+    scene.append(WATCHER, log.Tick(millis(9000), WATCHER, unsynced=["Job.batch"]))
+
+    assert ([name for name, *_ in finals(scene)], scene.endings()) == (["plain"], [])
+    assert len(scene.wait(20_000).endings()) == 2
+
+
 def test_a_gap_does_not_prolong_a_hold():
     scene = Scene().see(pod()).see(pod(deleted=1000), 1000).gap(10, 1001)
     assert finals(scene.wait(1006)) == [("work-1", "Failed", 1005)]
