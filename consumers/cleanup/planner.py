@@ -26,7 +26,8 @@ class CleanupView(View):
         context, actions = self.context, self.context.state.actions
         name = entry_id(self.name, observation.id)
         known, reason = actions.get(name), self._qualifies(observation)
-        if known and known.kind == reason:
+        # An armed action has a deadline only once its pod has gone. A restore of etcd undoes that.
+        if known and known.kind == reason and not (known.armed and known.due is not None):
             return
         if known:
             # Our own deletion can come back through the log before its outcome is stored.

@@ -133,3 +133,21 @@ def test_a_deletion_is_reported_though_the_log_shows_it_first():
     scene.step.settle(name, action, Outcome("deleted"), millis(82))
     assert cleanups(scene)[-1] == ("orphan", "deleted", 82)
     assert scene.step.state.actions == {}
+
+
+@pytest.mark.parametrize("settled", ["before the deletion", "after it", "after the restore", None])
+def test_a_pod_that_a_restore_brings_back_is_planned_again_whenever_the_outcome_came(settled):
+    scene = orphaned(cleanup={"delete": True}).wait(80)
+    [(name, action)] = to_do(scene)
+
+    for moment, item, at in [
+        ("before the deletion", job_pod(deleted=81), 81),
+        ("after it", job_pod(), 90),
+        ("after the restore", job_pod(), 91),
+    ]:
+        if settled == moment:
+            scene.step.settle(name, action, Outcome("deleted"), millis(at))
+        scene.relist(item, at)
+
+    assert [at for _, outcome, at in cleanups(scene.wait(900)) if outcome == "planned"] == [80, 150]
+    assert len(to_do(scene)) == 1
