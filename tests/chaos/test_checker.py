@@ -155,7 +155,7 @@ def test_a_gap_excuses_only_an_inferred_ending_of_an_owner_whose_verdict_it_hid(
 )
 def test_a_pod_may_be_deleted_only_while_it_qualifies(history, at, found):
     history.pod("one", 1).deletable = (5, 8)
-    history.ledger.deletions.append(ledger.Deletion("cleanup", "one", Change(at, at)))
+    history.ledger.deletions.append(ledger.ledger.Deletion("cleanup", "one", Change(at, at)))
 
     assert history.found() == found
 
@@ -171,6 +171,16 @@ def test_a_pod_that_is_left_to_cleanup_must_be_gone_at_the_end(history):
     pod.deleted, pod.left_to_cleanup, history.ledger.survivors = None, True, {"one"}
 
     assert history.found() == {"not cleaned up"}
+
+
+@pytest.mark.parametrize(("deletion_at", "is_found"), [(3000, False), (0, True)])
+def test_a_pod_whose_deletion_has_begun_is_left_to_the_kubelet(history, deletion_at, is_found):
+    pod = history.pod("one", 1, logged=(0, 1))
+    pod.deletable, pod.left_to_cleanup, history.ledger.survivors = (2, 9), True, {"one"}
+    history.ledger.note_deletion(ledger.Deletion("cleanup", "one", Change(3, 3)))
+    history.log[-1][1].pod.deletion_at = deletion_at
+
+    assert ("not cleaned up" in history.found()) == is_found
 
 
 def launched(uid, index, phase="Running"):
