@@ -64,7 +64,7 @@ class _Loader(yaml.composer.Composer, yaml_loader.Loader):
         super().flatten_mapping(node)
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call, unused-ignore]
         is_plain = kind is yaml.ScalarNode and implicit[0]
         return "!unquoted" if is_plain and tag not in (f"{TAG}null", f"{TAG}merge") else tag
 
