@@ -155,7 +155,7 @@ def test_a_gap_excuses_only_an_inferred_ending_of_an_owner_whose_verdict_it_hid(
 )
 def test_a_pod_may_be_deleted_only_while_it_qualifies(history, at, found):
     history.pod("one", 1).deletable = (5, 8)
-    history.ledger.deletions.append(ledger.ledger.Deletion("cleanup", "one", Change(at, at)))
+    history.ledger.deletions.append(ledger.Deletion("cleanup", "one", Change(at, at)))
 
     assert history.found() == found
 
