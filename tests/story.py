@@ -57,7 +57,14 @@ class Story:
         return self.of(status.WorkflowStatus)[-1]
 
     def endings(self):
-        return [(run.phase, run.ended_by) for run in self.of(status.WorkflowStatus) if run.ended_by]
+        return _endings(self.of(status.WorkflowStatus))
+
+    def endings_so_far(self):
+        return _endings(self.so_far(status.WorkflowStatus))
+
+
+def _endings(runs):
+    return [(run.phase, run.ended_by) for run in runs if run.ended_by]
 
 
 def _through_avro(record):

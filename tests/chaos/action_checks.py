@@ -4,13 +4,12 @@ import collections
 
 import orjson
 
-from podwire.schemas import log
 from tests.chaos import log_checks, receiver
 from tests.chaos.ledger import Delivery
 
 
-def check_cleanup(ledger, published, findings):
-    _check_deletions(ledger, _terminating(published.partitions), findings)
+def check_cleanup(ledger, published, seen, findings):
+    _check_deletions(ledger, seen, findings)
     owners = {pod.uid: (run, one) for run, one in ledger.owners() for pod in one.pods}
     for _, record in published.derived["cleanups"]:
         run, owner = owners.get(record.pod_uid, (None, None))
@@ -20,14 +19,7 @@ def check_cleanup(ledger, published, findings):
                 findings.add("false orphan", f"{record.pod} was planned while its owner lived")
 
 
-def _terminating(partitions):
-    """The UIDs of the pods whose last record has a deletionTimestamp."""
-    records = (record for part in partitions for _, record in part)
-    last = {one.pod.uid: one.pod for one in records if isinstance(one, log.PodChange)}
-    return {uid for uid, pod in last.items() if pod.deletion_at}
-
-
-def _check_deletions(ledger, terminating, findings):
+def _check_deletions(ledger, seen, findings):
     asked = set()
     for deletion in ledger.deletions:
         if not (pod := ledger.by_name.get(deletion.name)):
@@ -43,7 +35,7 @@ def _check_deletions(ledger, terminating, findings):
                 findings.add("wrong deletion", f"{pod.name} is gone, and the load did not do it")
             elif pod.uid in ledger.survivors and pod.left_to_cleanup:
                 # An API server that dies within a deletion leaves the rest of it to the kubelet.
-                if pod.uid in asked and pod.uid in terminating:
+                if pod.uid in asked and seen.deletion_timestamps.get(pod.uid):
                     findings.counts["deletions that only a kubelet could finish"] += 1
                 else:
                     findings.add("not cleaned up", pod.name)

@@ -35,6 +35,7 @@ class Seen:
     # For each pod's UID, the places in its history that have a record, and that record's time.
     steps: dict = field(default_factory=lambda: collections.defaultdict(dict))
     decided: set = field(default_factory=set)  # Owners whose verdict or deletion has a record.
+    deletion_timestamps: dict = field(default_factory=dict)  # As of each pod's last record.
     vanished: set = field(default_factory=set)
     excused: set = field(default_factory=set)
 
@@ -55,6 +56,7 @@ def check(ledger, partitions, findings):
                 if not run.rewound:
                     _read_change(pod, record, passed, latest, seen, findings)
                 said_gone[pod.uid] = record.change in ("deleted", "vanished")
+                seen.deletion_timestamps[pod.uid] = record.pod.deletion_at
         _check_last_words(ledger, pods, said_gone, findings)
     _share_bounds(seen.gaps[PODS])
     _read_owners(ledger, partitions, seen, findings)

@@ -16,11 +16,6 @@ def finals(scene):
     return [(s.pod, s.phase, seconds(s)) for s in scene.so_far(status.StageStatus) if s.final]
 
 
-def endings_so_far(scene):
-    runs = scene.so_far(status.WorkflowStatus)
-    return [(run.phase, run.ended_by) for run in runs if run.ended_by]
-
-
 def counted(item, limit=0, **counts):
     item["spec"]["backoffLimit"] = limit
     item["status"] |= counts
@@ -106,7 +101,7 @@ def test_a_failing_watch_of_jobs_does_not_hold_back_stages_that_are_plain_pods(l
 
     scene.append(WATCHER, log.Tick(millis(60), WATCHER, unsynced=["Job.batch"]))
 
-    assert endings_so_far(scene) == [(phase, "stages")]
+    assert scene.endings_so_far() == [(phase, "stages")]
 
 
 def test_a_failing_watch_of_jobs_holds_back_a_stage_that_is_a_job_and_a_quiet_ending():
@@ -116,7 +111,7 @@ def test_a_failing_watch_of_jobs_holds_back_a_stage_that_is_a_job_and_a_quiet_en
 
     scene.append(WATCHER, log.Tick(millis(9000), WATCHER, unsynced=["Job.batch"]))
 
-    assert ([name for name, *_ in finals(scene)], endings_so_far(scene)) == (["plain"], [])
+    assert ([name for name, *_ in finals(scene)], scene.endings_so_far()) == (["plain"], [])
     assert len(scene.wait(20_000).endings()) == 2
 
 

@@ -2,10 +2,9 @@
 
 import pytest
 
-from podwire import times
 from podwire.schemas import status
-from tests.builders import START, exited, job, running
-from tests.consumers.scenes import Scene, job_pod, job_that
+from tests.builders import exited, job, running
+from tests.consumers.scenes import Scene, job_pod, job_that, seconds
 from tests.engines import cyclone
 from tests.engines.shapes import orphans
 
@@ -62,7 +61,7 @@ def test_a_deferred_owners_status_is_not_dated_before_its_record():
 
     statuses = [run for run in scene.of(status.WorkflowStatus) if run.epoch == 2]
     assert [run.phase for run in statuses] == ["Pending", "Succeeded"]
-    assert [times.from_datetime(run.time) - START for run in statuses] == [30_000, 45_000]
+    assert [seconds(run) for run in statuses] == [30, 45]
 
 
 def test_an_earlier_owners_pod_that_is_logged_late_is_not_counted_in_the_next_epoch():
