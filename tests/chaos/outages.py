@@ -1,4 +1,4 @@
-"""Takes every broker away, again and again, from a `podwire up` and a subscriber under load.
+"""Takes every broker away, again and again, from `up`, `web` and a subscriber under load.
 
 It exits 1 if a process ends, if threads or file descriptors grow, or if a run does not end once.
 """
@@ -175,6 +175,7 @@ def main():
         command = [sys.executable, "-c", _SUBSCRIBER, directory / "settings.yaml"]
         processes = {
             "up": site.start("up", *cluster.flags),
+            "web": site.start("web", "--listen", f"{LOOPBACK}:0"),
             "subscriber": Process(command, directory / "subscriber"),
         }
         stack.callback(processes["subscriber"].popen.kill)

@@ -7,8 +7,7 @@ import signal
 import sqlite3
 import time
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from podwire.consumers import registry
 from podwire.schemas import topics
@@ -79,7 +78,6 @@ def skew_clocks(trial, chance):
 def read_again(trial, chance, role):
     """The group's offsets are set back to the start, so that it is given old records."""
     site = trial.site
-    admin = AdminClient({"bootstrap.servers": site.brokers, "log_level": 0})
     prefix, parts = site.settings.bus.prefix, range(site.settings.bus.partitions)
     with contextlib.ExitStack() as stack:
         for replica in trial.roles.of(role):
@@ -88,11 +86,14 @@ def read_again(trial, chance, role):
             site.settings
         )
         starts = [TopicPartition(prefix + topics.POD_EVENTS.name, part, 0) for part in parts]
+        # Not an admin client, whose calls for groups can crash while a broker is down.
+        config = {"bootstrap.servers": site.brokers, "group.id": group, "log_level": 0}
+        consumer = Consumer(config | {"session.timeout.ms": 5000, "enable.auto.commit": False})
+        stack.callback(consumer.close)
         for _ in range(10):  # A member that was killed stays in the group for its session.
-            request = [ConsumerGroupTopicPartitions(group, starts)]
             with contextlib.suppress(KafkaException):
-                done = admin.alter_consumer_group_offsets(request, request_timeout=5)[group]
-                if not any(part.error for part in done.result().topic_partitions):
+                done = consumer.commit(offsets=starts, asynchronous=False)
+                if not any(part.error for part in done):
                     return True
             time.sleep(2)
     return False

@@ -13,6 +13,7 @@ import time
 import pytest
 from confluent_kafka import admin
 
+from podwire import bus as buses
 from podwire.bus import base
 from podwire.bus.base import Interrupted
 from podwire.bus.kafka import refusals
@@ -20,6 +21,7 @@ from podwire.client import Client, MissedRun, WorkflowStatus
 from podwire.doctor import needs
 from podwire.errors import Unreachable
 from podwire.schemas import topics
+from podwire.settings.model import BusSettings
 from tests import waiting
 from tests.builders import pod
 from tests.consumers.webhook.receiver import Receiver
@@ -167,6 +169,18 @@ def test_status_goes_on_with_the_acls_of_the_first_release(broker, provide, podw
     assert (code, len(troubles(output))) == (0, 2)
 
 
+def test_offsets_of_a_hidden_group_are_refused_each_time(broker, provide, site):
+    provide("reader", leaving_out=".status")
+    login = broker.client("SCRAM") | {"sasl.mechanism": "SCRAM-SHA-512"}
+    login |= {"sasl.username": "podwire-reader", "sasl.password": SCRAM_PASSWORD}
+    prefix, brokers = site.settings.bus.prefix, login.pop("bootstrap.servers")
+    bus = buses.connect(BusSettings(brokers=brokers, prefix=prefix, properties=login))
+
+    for _ in range(2):
+        with pytest.raises(Unreachable, match="grant this user the ACLs"):
+            bus.committed("status", topics.POD_EVENTS)
+
+
 def test_a_subscriber_needs_no_transactional_id(broker, provide, site):
     provide("reader")
     prefix, client = (
@@ -254,6 +268,20 @@ def test_a_withheld_acl_is_named_by_the_doctor(provide, podwire, scram, site, wi
 
     assert (code, "FATAL" in error) == (1, False)
     assert troubles(output)[-1] == f"status lacks {lacking.format(site.settings.bus.prefix)}"
+
+
+def test_a_group_that_may_only_be_described_is_named_by_the_doctor(
+    broker, provide, podwire, scram, site
+):
+    group = f"{site.settings.bus.prefix}status"
+    client = admin.AdminClient({"bootstrap.servers": broker.bootstrap})
+    only_seen = [("--group", group), ("--operation", "Describe")]
+    finish(client.create_acls(bindings([*only_seen, ("--allow-principal", "User:podwire-status")])))
+    provide("status", leaving_out=group)
+
+    code, output, _ = podwire("doctor", "status", "-o", "json", *scram("status"))
+
+    assert (code, f"Read on group {group}" in troubles(output)[-1]) == (1, True)
 
 
 def test_a_role_that_may_create_nothing_says_what_to_ask_for(podwire, scram, monkeypatch, site):

@@ -1,20 +1,16 @@
 """Finds the connected user's authorized operations, without needing the right to read ACLs."""
 
-import time
+import uuid
+from collections.abc import Callable
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer, TopicCollection
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicCollection, TopicPartition
 
+from podwire.bus.kafka import offsets
 from podwire.bus.kafka.admin import Admin
 from podwire.bus.kafka.clients import REQUEST_SECONDS
 
-# A new cluster sets its group coordinators up when it is first asked for one.
-_NO_COORDINATOR_YET = (
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    KafkaError.NOT_COORDINATOR,
-    KafkaError._TIMED_OUT,
-)
+_TOPIC_ERRORS = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
 def on_topic(admin: Admin, name: str) -> set[str] | None:
@@ -29,19 +25,19 @@ def on_topic(admin: Admin, name: str) -> set[str] | None:
 
 
 def on_group(admin: Admin, name: str) -> set[str] | None:
-    deadline = time.monotonic() + 3 * REQUEST_SECONDS
-    while True:
-        [future] = admin.client.describe_consumer_groups(
-            [name], include_authorized_operations=True, request_timeout=REQUEST_SECONDS
-        ).values()
-        code = admin.code_of(future)
-        if code not in _NO_COORDINATOR_YET or time.monotonic() > deadline:
-            break
-        time.sleep(0.2)
-    if code == KafkaError.GROUP_ID_NOT_FOUND:
-        return None
-    denied = [KafkaError.GROUP_AUTHORIZATION_FAILED]
-    return _operations(admin.result(future, f"describe the group {name} on", unless=denied))
+    """Fetches and commits an offset of a topic that does not exist, so that nothing is stored.
+
+    It is None if the answer to the commit shows neither a grant nor a refusal.
+    """
+    consumer = offsets.consumer_of(admin.clients, name)
+    missing = [TopicPartition(f"{admin.clients.prefix}doctor.{uuid.uuid4().hex}", 0, 0)]
+    if error := _group_error(lambda: offsets.fetch(consumer, missing)):
+        if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            return set()
+        raise admin.clients.failure(f"describe the group {name} on", error)
+    if error := _group_error(lambda: consumer.commit(offsets=missing, asynchronous=False)):
+        return {"Describe"} if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED else None
+    return {"Describe", "Read"}
 
 
 def on_transactions(admin: Admin, prefix: str) -> set[str]:
@@ -58,6 +54,16 @@ def on_transactions(admin: Admin, prefix: str) -> set[str]:
             return set()
         raise admin.clients.failure("start a transaction on", error.args[0]) from error
     return {"Write"}
+
+
+def _group_error(call: Callable[[], object]) -> KafkaError | None:
+    """The call's error, unless it is about the topic: the broker checks the group first."""
+    try:
+        call()
+    except KafkaException as exception:
+        error: KafkaError = exception.args[0]
+        return None if error.code() in _TOPIC_ERRORS else error
+    return None
 
 
 def _operations(description: Any) -> set[str] | None:

@@ -8,18 +8,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import confluent_kafka
-from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
-    IsolationLevel,
-    TopicPartition,
-    admin,
-)
+from confluent_kafka import IsolationLevel, TopicPartition, admin
 
 from podwire.bus.base import Interrupted, Stopping
 from podwire.bus.kafka import access
 from podwire.bus.kafka.admin import Admin
 from podwire.bus.kafka.clients import REQUEST_SECONDS
 from podwire.bus.kafka.member import KafkaMember
+from podwire.bus.kafka.offsets import GroupOffsets
 from podwire.bus.kafka.reader import KafkaReader
 from podwire.bus.kafka.writer import KafkaWriter
 from podwire.bus.properties import topic_config
@@ -35,6 +31,7 @@ class KafkaBus:
         self._settings = settings
         self._admin = Admin(settings, properties)
         self._clients = self._admin.clients
+        self._group_offsets = GroupOffsets(self._clients)
         self._sizes: dict[str, int] = {}
         self.description = f"Kafka at {self._clients.brokers}"
 
@@ -131,12 +128,8 @@ class KafkaBus:
         return KafkaMember(self._clients, group, topic, stop, transactional=transactional)
 
     def committed(self, group: str, topic: Topic) -> dict[int, int]:
-        request = ConsumerGroupTopicPartitions(self._clients.prefix + group)
-        [future] = self._admin.client.list_consumer_group_offsets(
-            [request], request_timeout=3 * REQUEST_SECONDS
-        ).values()
-        found = self._admin.result(future, "read a group's offsets from").topic_partitions
-        return {part.partition: part.offset for part in found if part.topic == self._name(topic)}
+        wanted = [TopicPartition(self._name(topic), part) for part in range(self.partitions(topic))]
+        return self._group_offsets.committed(self._clients.prefix + group, wanted) if wanted else {}
 
     def _name(self, topic: Topic) -> str:
         return self._clients.prefix + topic.name
