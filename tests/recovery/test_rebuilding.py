@@ -8,7 +8,7 @@ from podwire.cli import roles
 from podwire.consumers import registry
 from podwire.consumers.tracking.attempts import Attempts
 from podwire.errors import BadInput, Unreachable
-from podwire.schemas import codec, log
+from podwire.schemas import codec, log, topics
 from podwire.watcher.publisher import Publisher
 from podwire.watcher.store import PodEntry
 from tests import builders
@@ -199,6 +199,9 @@ def test_lost_offsets_are_crossed_and_each_run_meets_its_true_end(each_bus, clus
     site.start("watcher", *cluster.flags)
     with consuming(site):
         site.until(lambda: len({run.run for run in site.read("workflow-status")}) == 4)
+        # A partition with no committed offset has none to lose.
+        partitions = site.bus.partitions(topics.POD_EVENTS)
+        site.until(lambda: len(site.bus.committed("status", topics.POD_EVENTS)) == partitions)
     cluster.finish(pods["ends"])
     cluster.complete_job(job)
     cluster.delete(pods["goes"])
