@@ -15,7 +15,7 @@ from podwire.errors import Unreachable
 from podwire.schemas import topics
 from podwire.settings.model import BusSettings
 from tests import waiting
-from tests.bus.coordinator_proxy import CoordinatorProxy
+from tests.bus.broker_proxy import BrokerProxy
 
 INPUT = topics.POD_EVENTS
 COMMITTED = {1: 7}
@@ -23,7 +23,7 @@ COMMITTED = {1: 7}
 
 @pytest.fixture
 def proxy(kafka):
-    with CoordinatorProxy(kafka.bootstrap) as started:
+    with BrokerProxy(kafka.bootstrap) as started:
         yield started
 
 
@@ -41,26 +41,26 @@ def connect(kafka, proxy):
     "name", ["NOT_COORDINATOR", "COORDINATOR_NOT_AVAILABLE", "COORDINATOR_LOAD_IN_PROGRESS"]
 )
 def test_offsets_are_asked_for_again_when_the_coordinator_is_not_ready(connect, proxy, name):
-    proxy.errors = [getattr(KafkaError, name)] * 4
+    proxy.offset_errors = [getattr(KafkaError, name)] * 4
 
     assert connect().committed("group", INPUT) == COMMITTED
-    assert proxy.errors == []
+    assert proxy.offset_errors == []
 
 
 def test_a_coordinator_that_is_never_ready_is_an_outage(connect, proxy, monkeypatch):
     bus = connect()
-    proxy.errors = [KafkaError.NOT_COORDINATOR] * 1000
+    proxy.offset_errors = [KafkaError.NOT_COORDINATOR] * 1000
 
     with monkeypatch.context() as patch, pytest.raises(base.Interrupted, match="group's offsets"):
         patch.setattr("podwire.bus.kafka.offsets._GIVE_UP_SECONDS", 1)
         bus.committed("group", INPUT)
 
-    proxy.errors = []
+    proxy.offset_errors = []
     assert bus.committed("group", INPUT) == COMMITTED
 
 
 def test_a_refusal_is_not_asked_again(connect, proxy):
-    proxy.errors = [KafkaError.GROUP_AUTHORIZATION_FAILED]
+    proxy.offset_errors = [KafkaError.GROUP_AUTHORIZATION_FAILED]
 
     with pytest.raises(Unreachable, match="grant this user the ACLs") as raised:
         connect().committed("group", INPUT)

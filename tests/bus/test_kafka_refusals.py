@@ -145,3 +145,14 @@ def test_failed_logins_count_only_while_they_keep_coming(monkeypatch):
     assert is_refused_after(320)
     streak.end()
     assert not is_refused_after(321)
+
+
+def test_a_timeout_is_not_blamed_on_an_outage_that_is_over():
+    clients = Clients({"bootstrap.servers": "broker"}, "")
+    clients.last_error = KafkaError(KafkaError._TRANSPORT, "Connection refused")
+    during = clients.unreachable()
+
+    clients.note_commit()
+
+    assert "Connection refused" in str(during)
+    assert "Timed out" in str(clients.unreachable())

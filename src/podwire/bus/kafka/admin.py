@@ -1,6 +1,7 @@
 """The admin client: connects to the brokers, and lists, describes and creates topics."""
 
 import logging
+import threading
 import time
 from collections.abc import Container
 from concurrent.futures import Future
@@ -8,6 +9,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, admin
 
+from podwire.bus.base import Interrupted
 from podwire.bus.kafka.clients import REQUEST_SECONDS, Clients
 from podwire.bus.properties import topic_config
 from podwire.errors import Unreachable
@@ -35,6 +37,7 @@ class Admin:
         self._settings = settings
         self.clients = Clients(properties, settings.prefix)
         self.client = self.clients.make(admin.AdminClient)
+        self._replaced_at = time.monotonic()
         self.broker_count = self._connect()
 
     def sizes(self) -> dict[str, int]:
@@ -90,6 +93,18 @@ class Admin:
         error = _error_of(future)
         return None if error is None else error.code()
 
+    def replace_client(self) -> None:
+        """Called after a request got no answer, since a client that has no brokers left stays so.
+
+        The old one is kept until other threads' requests have timed out.
+        """
+        if time.monotonic() - self._replaced_at > REQUEST_SECONDS:
+            self._replaced_at = time.monotonic()
+            old, self.client = self.client, self.clients.make(admin.AdminClient)
+            keeper = threading.Timer(_SLOW_REQUEST_SECONDS + REQUEST_SECONDS, lambda: old)
+            keeper.daemon = True
+            keeper.start()
+
     def _topics(self) -> dict[str, admin.TopicMetadata]:
         try:
             # Asking for one topic by name could make the broker create it with its defaults.
@@ -112,7 +127,10 @@ class Admin:
 
     def _failure(self, doing: str, error: KafkaError) -> Unreachable:
         self.client.poll(0)
-        return self.clients.failure(doing, error)
+        failure = self.clients.failure(doing, error)
+        if isinstance(failure, Interrupted):
+            self.replace_client()
+        return failure
 
 
 def _error_of(future: Future[Any]) -> KafkaError | None:

@@ -171,6 +171,7 @@ class KafkaBus:
                 # Used as an end offset, that would make the stored state look empty.
                 if min(found.values(), default=0) >= (_NO_SUCH_RECORD if may_be_none else 0):
                     return found
+                self._admin.replace_client()
                 raise Interrupted(f"cannot {doing} {self.description}: a leader did not answer")
             except Unreachable:  # A new partition has no leader for a moment.
                 if time.monotonic() > deadline:

@@ -75,8 +75,8 @@ class Clients:
 
     def failure(self, doing: str, error: KafkaError, *, has_lasted: bool = False) -> Unreachable:
         kind = Unreachable if has_lasted or refusals.is_refusal(error) else Interrupted
-        if error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT) and self.last_error:
-            error = self.last_error
+        if error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT):
+            error = self.last_error or error
         cause, advice = self._message(error), refusals.advice(error)
         return kind(f"cannot {doing} Kafka at {self.brokers}: {cause}; {advice}")
 
@@ -95,7 +95,7 @@ class Clients:
         return int(self._properties.get(name, default))
 
     def note_commit(self) -> None:
-        self._outage_is_logged = False
+        self._outage_is_logged, self.last_error = False, None
         self._failed_logins.end()
 
     def note_wait(self) -> None:

@@ -35,7 +35,7 @@ from podwire.bus.base import (
 )
 from podwire.bus.kafka import reader
 from podwire.bus.kafka.clients import REQUEST_SECONDS, Clients
-from podwire.bus.kafka.statistics import Statistics
+from podwire.bus.kafka.statistics import MemberStatistics
 from podwire.bus.kafka.writer import Aborted, KafkaWriter
 from podwire.schemas.topics import Topic
 
@@ -64,28 +64,7 @@ class KafkaMember:
         self._group_metadata: object = None
         self._joining_since = time.monotonic()
         self._writer = self._new_writer() if transactional else None
-        self._consumer = clients.make(
-            Consumer,
-            defaults={
-                **reader.FETCH_DEFAULTS,
-                "session.timeout.ms": 10_000,
-                "heartbeat.interval.ms": 1_500,
-                "socket.timeout.ms": (3 if transactional else 1) * REQUEST_SECONDS * 1000,
-                "statistics.interval.ms": 2_000,
-                "stats_cb": Statistics(clients, self._topic).take,
-            },
-            required={
-                **reader.READ_COMMITTED,
-                "group.id": clients.prefix + group,
-                "group.instance.id": clients.instance or None,
-                "group.protocol": "classic",
-                "partition.assignment.strategy": "range",
-                "auto.offset.reset": "error",
-            },
-        )
-        self._consumer.subscribe(
-            [self._topic], on_assign=self._on_assign, on_revoke=self._on_revoke
-        )
+        self._subscribe()
         self._committing_since: float | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._watch_commits, daemon=True).start()
@@ -94,6 +73,8 @@ class KafkaMember:
         if self._writer:
             self._writer.serve()
         self._clients.check_login()
+        if self._statistics.has_no_brokers:
+            self._replace_consumer()
         fetched = reader.fetch(self._consumer, 0 if self._must_restore else timeout)
         self._raise_if_not_joined()
         if self._must_restore:
@@ -149,6 +130,38 @@ class KafkaMember:
         if self._clients.instance:
             self._leave()
         self._consumer.close()
+
+    def _subscribe(self) -> None:
+        statistics = MemberStatistics(self._clients, self._topic)
+        self._consumer = self._clients.make(
+            Consumer,
+            defaults={
+                **reader.FETCH_DEFAULTS,
+                "session.timeout.ms": 10_000,
+                "heartbeat.interval.ms": 1_500,
+                "socket.timeout.ms": (3 if self._writer else 1) * REQUEST_SECONDS * 1000,
+                "statistics.interval.ms": 2_000,
+                "stats_cb": statistics.take,
+            },
+            required={
+                **reader.READ_COMMITTED,
+                "group.id": self._clients.prefix + self._group,
+                "group.instance.id": self._clients.instance or None,
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "range",
+                "auto.offset.reset": "error",
+            },
+        )
+        self._statistics = statistics
+        self._consumer.subscribe(
+            [self._topic], on_assign=self._on_assign, on_revoke=self._on_revoke
+        )
+
+    def _replace_consumer(self) -> None:
+        lost = self._consumer
+        self._subscribe()
+        lost.close()
+        self._on_revoke(lost, [])
 
     def _commit_transaction(
         self, writer: KafkaWriter, records: Sequence[Outgoing], positions: list[TopicPartition]

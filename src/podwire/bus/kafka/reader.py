@@ -10,6 +10,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 from podwire.bus.base import Interrupted, Message, OffsetsLost, added_in
 from podwire.bus.kafka import refusals
 from podwire.bus.kafka.clients import REQUEST_SECONDS, Clients
+from podwire.bus.kafka.statistics import Statistics
 from podwire.schemas.topics import Topic
 
 logger = logging.getLogger(__name__)
@@ -80,22 +81,8 @@ class KafkaReader:
         self._topic, self._has_added_fields = clients.prefix + topic.name, topic.has_added_fields
         self._next, self._find_ends = dict(starts), find_ends
         self.extend()
-        self._consumer = clients.make(
-            Consumer,
-            # Partition EOF is reported only after an empty fetch, so keep that wait short.
-            defaults={
-                **FETCH_DEFAULTS,
-                "fetch.wait.max.ms": 10 if key_part or topic.compacted else 100,
-            },
-            required={
-                **READ_COMMITTED,
-                "group.id": f"{clients.prefix}readers",  # librdkafka wants one; it is never joined.
-                # Transaction markers take offsets, so only this tells where a partition ends.
-                "enable.partition.eof": True,
-                "auto.offset.reset": "error",
-            },
-        )
-        self._consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
+        self._fetch_wait_ms = 10 if key_part or topic.compacted else 100
+        self._connect()
         self._at_last_stable_offset: set[int] = set()
         self.overtaken = False
 
@@ -112,6 +99,10 @@ class KafkaReader:
     def poll(self, timeout: float) -> list[Message]:
         messages, key_part = [], self._key_part
         self._clients.check_login()
+        if self._statistics.has_no_brokers:
+            lost = self._consumer
+            self._connect()
+            lost.close()
         began = time.monotonic()
         fetched = fetch(self._consumer, timeout)
         # Records of other partitions must not hide that one is stuck.
@@ -140,6 +131,29 @@ class KafkaReader:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _connect(self) -> None:
+        statistics = Statistics()
+        self._consumer = self._clients.make(
+            Consumer,
+            defaults={
+                **FETCH_DEFAULTS,
+                # Partition EOF is reported only after an empty fetch, so keep that wait short.
+                "fetch.wait.max.ms": self._fetch_wait_ms,
+                "statistics.interval.ms": 5_000,
+                "stats_cb": statistics.take,
+            },
+            required={
+                **READ_COMMITTED,
+                # librdkafka wants a group; it is never joined.
+                "group.id": f"{self._clients.prefix}readers",
+                # Transaction markers take offsets, so only this tells where a partition ends.
+                "enable.partition.eof": True,
+                "auto.offset.reset": "error",
+            },
+        )
+        self._statistics = statistics
+        self._consumer.assign([TopicPartition(self._topic, *at) for at in self._next.items()])
 
     def _resume(self, partition: int, error: KafkaError) -> None:
         """Restart a partition after an offset error. An automatic reset would skip silently."""

@@ -1,4 +1,4 @@
-"""Takes a member's lag and connection state from librdkafka's statistics, at no extra request."""
+"""Takes a consumer's connection state and lag from librdkafka's statistics, at no extra request."""
 
 import time
 from typing import Any
@@ -10,14 +10,33 @@ from podwire.monitoring import health
 
 
 class Statistics:
+    """Tells whether a consumer has dropped every broker, and so has to be replaced.
+
+    While every broker is fenced, Kafka's metadata lists none. librdkafka then drops those that it
+    knows, and may never return to `bootstrap.servers`.
+    """
+
+    has_no_brokers = False
+
+    def take(self, text: str) -> None:
+        self._read(orjson.loads(text))
+
+    def _read(self, report: dict[str, Any]) -> None:
+        sources = {broker["source"] for broker in report["brokers"].values()}
+        self.has_no_brokers = sources.isdisjoint({"configured", "learned"})
+
+
+class MemberStatistics(Statistics):
+    """Also reports the role's lag, and that Kafka is unreachable."""
+
     def __init__(self, clients: Clients, topic: str) -> None:
         self._clients, self._topic = clients, topic
         self._down_since: float | None = None
         self._pulse = health.current()
         self._pulse.problems["kafka"] = self._problems
 
-    def take(self, text: str) -> None:
-        report = orjson.loads(text)
+    def _read(self, report: dict[str, Any]) -> None:
+        super()._read(report)
         if any(broker["state"] == "UP" for broker in report["brokers"].values()):
             self._down_since = None
         else:

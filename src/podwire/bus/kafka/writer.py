@@ -25,6 +25,8 @@ _TRANSACTION_MS = 15_000
 _IDLE_MS = 30_000
 _MAX_ABANDONED_THREADS = 2
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+# The records expired in the producer. It may have dropped every broker, so it is not used again.
+_UNDELIVERED = (KafkaError._INCONSISTENT, KafkaError._MSG_TIMED_OUT, KafkaError._TIMED_OUT)
 
 
 class Aborted(Exception):
@@ -180,6 +182,8 @@ class KafkaWriter:
             self._call(Producer.abort_transaction)
         except KafkaException as failed:
             raise self._fatal_error(failed.args[0]) from failed
+        if error.code() in _UNDELIVERED:
+            raise self._clients.failure("write to", error)
         self._aborts.add(error)
         if refusal := self._aborts.refusal():
             raise self._clients.failure("write to", refusal, has_lasted=True)
