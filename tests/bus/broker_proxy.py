@@ -1,6 +1,7 @@
 """A proxy for one broker, which can give the answers of a cluster that is recovering."""
 
 import contextlib
+import math
 import socket
 import socketserver
 import struct
@@ -17,7 +18,7 @@ _NO_BROKERS = b"\x01"
 class BrokerProxy(socketserver.ThreadingTCPServer):
     """Each of `offset_errors` goes into one answer to OffsetFetch.
 
-    While `is_fenced`, Metadata lists the topics and no broker, as when every broker is fenced.
+    After `metadata_answers`, Metadata lists no broker, as when every broker is fenced.
     """
 
     daemon_threads = True
@@ -26,7 +27,7 @@ class BrokerProxy(socketserver.ThreadingTCPServer):
         super().__init__((LOOPBACK, 0), _Connection)
         self.broker_port, self.port = int(broker.rpartition(":")[2]), self.server_address[1]
         self.bootstrap = f"{LOOPBACK}:{self.port}"
-        self.offset_errors, self.is_fenced = [], False
+        self.offset_errors, self.metadata_answers = [], math.inf
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -39,7 +40,8 @@ class BrokerProxy(socketserver.ThreadingTCPServer):
         if api_key == _OFFSET_FETCH and self.offset_errors:
             # The group's error code is followed by two empty lists of tagged fields.
             return answer[:-4] + struct.pack(">h", self.offset_errors.pop(0)) + answer[-2:]
-        if api_key == _METADATA and self.is_fenced:
+        self.metadata_answers -= api_key == _METADATA
+        if api_key == _METADATA and self.metadata_answers < 0:
             # The broker's address is followed by a null rack and an empty list of tagged fields.
             rest = answer.partition(_address(self.port))[2][2:]
             body = answer[4:_BROKERS_AT] + _NO_BROKERS + rest

@@ -1,6 +1,7 @@
 """Every kind of client goes on after Kafka has told it that there are no brokers."""
 
 import contextlib
+import math
 import threading
 import time
 import uuid
@@ -56,9 +57,9 @@ def write(bus, value):
 
 def fence_the_broker(proxy):
     """For long enough that each client asks for metadata."""
-    proxy.is_fenced = True
+    proxy.metadata_answers = 0
     time.sleep(1.5)
-    proxy.is_fenced = False
+    proxy.metadata_answers = math.inf
 
 
 def values(messages):
@@ -72,15 +73,30 @@ def test_the_admin_client(bus, proxy, monkeypatch, ask):
     for module in ("admin", "bus"):
         monkeypatch.setattr(f"podwire.bus.kafka.{module}.REQUEST_SECONDS", 2)
     bus.bounds(INPUT)
-    proxy.is_fenced = True
+    proxy.metadata_answers = 0
     bus.partitions(topics.FAILURES)  # It lists the topics.
-    proxy.is_fenced = False
+    proxy.metadata_answers = math.inf
 
     def answer():
         with contextlib.suppress(base.Interrupted):
             return ask(bus)
 
     assert waiting.until(answer)
+
+
+@pytest.mark.parametrize("answers", [1, 2])
+def test_a_broker_that_is_fenced_while_a_client_connects(
+    direct, proxy, place, monkeypatch, answers
+):
+    monkeypatch.setattr("podwire.bus.kafka.admin.REQUEST_SECONDS", 2)
+    settings, proxy.metadata_answers = BusSettings(brokers=proxy.bootstrap, **place), answers
+
+    with contextlib.suppress(base.Interrupted):
+        buses.connect(settings).check_writable(INPUT)
+
+    assert proxy.metadata_answers < 0
+    proxy.metadata_answers = math.inf
+    assert buses.connect(settings).partitions(INPUT) == 1
 
 
 def test_a_reader_goes_on_where_it_was(bus, direct, proxy):

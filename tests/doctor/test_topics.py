@@ -170,7 +170,7 @@ def test_several_brokers_and_a_topic_on_one_disk_give_a_warning(site, replicas, 
     name = f"{site.settings.bus.prefix}pod-events"
     config = {"cleanup.policy": "delete", "min.insync.replicas": in_sync} if in_sync else {}
     brokers = SimpleNamespace(
-        broker_count=3,
+        broker_count=lambda: 3,
         sizes=lambda: {name: 3},
         replicas=lambda: {name: replicas},
         config=lambda _: config,

@@ -37,7 +37,7 @@ def _embedded(settings: Settings, *, writes: bool) -> Finding:
 
 
 def _kafka(admin: Admin, settings: Settings, roles: Sequence[needs.Role]) -> Iterator[Finding]:
-    reached = f"connected to Kafka at {admin.clients.brokers} (brokers: {admin.broker_count})"
+    reached = f"connected to Kafka at {admin.clients.brokers} (brokers: {admin.broker_count()})"
     yield Finding("broker", "ok", reached)
     yield from topic_checks.check(
         admin, settings, needs.topics_of(roles), may_be_created=settings.bus.create_topics

@@ -37,12 +37,13 @@ def check(
     prefix, sizes = settings.bus.prefix, admin.sizes()
     of_log = sizes.get(prefix + topics.POD_EVENTS.name, 0)
     replicas = admin.replicas()
+    brokers = admin.broker_count()
     for topic in wanted:
         name, partitions = prefix + topic.name, needs.partitions_of(topic, settings, of_log)
         if name in sizes:
             config = admin.config(name)
             yield _existing(settings, topic, config, sizes[name], partitions)
-            yield from _replication(name, config, replicas.get(name, 0), admin.broker_count)
+            yield from _replication(name, config, replicas.get(name, 0), brokers)
         elif access.on_topic(admin, name) == set():
             fix = "grant the ACLs that `podwire topics --print commands` shows"
             yield _lacking(topic, f"{name} is hidden from this user", fix)

@@ -7,13 +7,13 @@ from collections.abc import Container
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, admin
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, admin
 
 from podwire.bus.base import Interrupted
 from podwire.bus.kafka.clients import REQUEST_SECONDS, Clients
 from podwire.bus.properties import topic_config
 from podwire.errors import Unreachable
-from podwire.schemas.topics import Topic
+from podwire.schemas.topics import POD_EVENTS, Topic
 from podwire.settings.model import BusSettings
 
 logger = logging.getLogger(__name__)
@@ -38,17 +38,20 @@ class Admin:
         self.clients = Clients(properties, settings.prefix)
         self.client = self.clients.make(admin.AdminClient)
         self._replaced_at = time.monotonic()
-        self.broker_count = self._connect()
+        self._connect()
+
+    def broker_count(self) -> int:
+        return len(self._metadata().brokers)
 
     def sizes(self) -> dict[str, int]:
         """The partition count of every topic that this user may see."""
-        return {name: len(found.partitions) for name, found in self._topics().items()}
+        return {name: len(found.partitions) for name, found in self._metadata().topics.items()}
 
     def replicas(self) -> dict[str, int]:
         """The replication factor of every visible topic: the lowest among its partitions."""
         return {
             name: min((len(part.replicas) for part in found.partitions.values()), default=0)
-            for name, found in self._topics().items()
+            for name, found in self._metadata().topics.items()
         }
 
     def create(self, topic: Topic, partitions: int, *, dry_run: bool = False) -> None:
@@ -105,25 +108,27 @@ class Admin:
             keeper.daemon = True
             keeper.start()
 
-    def _topics(self) -> dict[str, admin.TopicMetadata]:
+    def _metadata(self) -> admin.ClusterMetadata:
         try:
             # Asking for one topic by name could make the broker create it with its defaults.
-            return dict(self.client.list_topics(timeout=REQUEST_SECONDS).topics)
+            return self.client.list_topics(timeout=REQUEST_SECONDS)
         except KafkaException as error:
             raise self._failure("list topics on", error.args[0]) from error
 
-    def _connect(self) -> int:
+    def _connect(self) -> None:
+        """Asks about a topic, as `describe_cluster` aborts the process if no broker is listed."""
         deadline = time.monotonic() + REQUEST_SECONDS
-        future = self.client.describe_cluster(request_timeout=REQUEST_SECONDS)
+        asked = TopicCollection([self.clients.prefix + POD_EVENTS.name])
+        [future] = self.client.describe_topics(asked, request_timeout=REQUEST_SECONDS).values()
         while not future.done() and time.monotonic() < deadline:
             self.client.poll(0.01)
             error = self.clients.last_error
             if error and error.code() == KafkaError._AUTHENTICATION:
                 break
-        if not future.done() or future.exception():
+        # The broker's own error codes are positive, and show that it was reached.
+        if not future.done() or (self.code_of(future) or 0) < 0:
             raise self.clients.unreachable()
         self.clients.connected = True
-        return len(future.result().nodes)
 
     def _failure(self, doing: str, error: KafkaError) -> Unreachable:
         self.client.poll(0)
