@@ -4,7 +4,6 @@ import contextlib
 import gc
 import threading
 import time
-import uuid
 import weakref
 from concurrent.futures import Future
 from types import SimpleNamespace
@@ -27,11 +26,6 @@ INPUT, STATE = topics.POD_EVENTS, topics.state_of("test")
 NEVER = threading.Event()
 # No test lasts as long as this session.
 NAMED = {"group.instance.id": "pod-1", "session.timeout.ms": 290_000}
-
-
-@pytest.fixture
-def prefix():
-    return f"{uuid.uuid4().hex[:8]}."
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import contextlib
 import math
 import threading
 import time
-import uuid
 
 import pytest
 
@@ -13,7 +12,6 @@ from podwire.bus import base
 from podwire.schemas import topics
 from podwire.settings.model import BusSettings
 from tests import waiting
-from tests.bus.broker_proxy import BrokerProxy
 
 INPUT = topics.POD_EVENTS
 NEVER = threading.Event()
@@ -27,14 +25,8 @@ PROPERTIES = {
 
 
 @pytest.fixture
-def proxy(kafka):
-    with BrokerProxy(kafka.bootstrap) as started:
-        yield started
-
-
-@pytest.fixture
-def place():
-    return {"prefix": f"{uuid.uuid4().hex[:8]}.", "partitions": 1}
+def place(prefix):
+    return {"prefix": prefix, "partitions": 1}
 
 
 @pytest.fixture

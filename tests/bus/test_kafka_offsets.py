@@ -1,7 +1,6 @@
 """Reading a group's committed offsets while its coordinator moves, loads or refuses."""
 
 import gc
-import uuid
 
 import psutil
 import pytest
@@ -15,21 +14,13 @@ from podwire.errors import Unreachable
 from podwire.schemas import topics
 from podwire.settings.model import BusSettings
 from tests import waiting
-from tests.bus.broker_proxy import BrokerProxy
 
 INPUT = topics.POD_EVENTS
 COMMITTED = {1: 7}
 
 
 @pytest.fixture
-def proxy(kafka):
-    with BrokerProxy(kafka.bootstrap) as started:
-        yield started
-
-
-@pytest.fixture
-def connect(kafka, proxy):
-    prefix = f"{uuid.uuid4().hex[:8]}."
+def connect(kafka, proxy, prefix):
     buses.connect(BusSettings(brokers=kafka.bootstrap, prefix=prefix, partitions=2)).ensure(INPUT)
     consumer = Consumer({"bootstrap.servers": kafka.bootstrap, "group.id": f"{prefix}group"})
     consumer.commit(offsets=[TopicPartition(prefix + INPUT.name, 1, 7)], asynchronous=False)
@@ -84,8 +75,8 @@ def test_one_client_serves_every_call_and_ends_with_the_bus(connect):
     waiting.until(lambda: not kept & {thread.id for thread in process.threads()})
 
 
-def test_trying_a_groups_acls_creates_no_group_and_no_topic(kafka):
-    prefix, properties = f"{uuid.uuid4().hex[:8]}.", {"bootstrap.servers": kafka.bootstrap}
+def test_trying_a_groups_acls_creates_no_group_and_no_topic(kafka, prefix):
+    properties = {"bootstrap.servers": kafka.bootstrap}
 
     allowed = access.on_group(Admin(BusSettings(prefix=prefix), properties), f"{prefix}group")
 

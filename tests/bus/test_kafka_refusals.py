@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import uuid
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException, Producer, admin
@@ -20,11 +19,6 @@ from tests.servers.ports import LOOPBACK, free_ports
 INPUT = topics.POD_EVENTS
 NEVER = threading.Event()
 RECORD = base.Outgoing(INPUT, b"run", b"x" * 5000)
-
-
-@pytest.fixture
-def prefix():
-    return f"{uuid.uuid4().hex[:8]}."
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ from tests.chaos import log_checks, receiver
 from tests.chaos.ledger import Delivery
 
 
-def check_cleanup(ledger, published, seen, findings):
+def check_cleanup(ledger, cleanups, seen, findings):
     _check_deletions(ledger, seen, findings)
     owners = {pod.uid: (run, one) for run, one in ledger.owners() for pod in one.pods}
-    for _, record in published.derived["cleanups"]:
+    for _, record in cleanups:
         run, owner = owners.get(record.pod_uid, (None, None))
         if owner and not run.rewound and (record.reason, record.outcome) == ("orphan", "planned"):
             findings.counts["orphans planned"] += 1

@@ -38,7 +38,7 @@ def check_topics(ledger, published, settings, findings):
             findings.counts["runs undone by a restore, whose endings are not judged"] += 1
         elif run.key:
             unknown |= _check_run(ledger, run, endings, run_endings[run.key], seen, findings)
-    action_checks.check_cleanup(ledger, published, seen, findings)
+    action_checks.check_cleanup(ledger, published.derived["cleanups"], seen, findings)
     action_checks.check_write_backs(ledger, unknown, findings)
     _check_replay(published, settings, findings)
     for _, letter in published.derived["dead-letters"]:
